@@ -1,0 +1,18 @@
+//! Fields of Kubernetes objects: how they are held, named, compared and claimed.
+
+mod compare;
+mod diff;
+mod json;
+mod managed;
+mod path;
+mod quantity;
+mod restore;
+mod shape;
+
+pub use compare::{Match, Place, compare, is_default};
+pub use diff::{Edit, diff};
+pub use json::{Doc, Json};
+pub use managed::{Claims, Manager, is_kubectl, last_writer};
+pub use path::{Path, PathError, PathSet, Step};
+pub use restore::restore;
+pub use shape::Shape;

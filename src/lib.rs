@@ -1,0 +1,4 @@
+pub mod field;
+pub mod marks;
+pub mod owner;
+pub mod policy;

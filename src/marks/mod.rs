@@ -1,0 +1,56 @@
+//! What driftgate and its users write on objects: the drift record, keeps, unlocks and stamps.
+
+mod overrides;
+mod record;
+mod stamp;
+
+pub use overrides::{Keep, OverrideError, Overrides};
+pub use record::{DriftKind, Entry, Record, Source};
+pub use stamp::{Origin, Stamp};
+
+use crate::field::Json;
+
+pub const PREFIX: &str = "driftgate.io/";
+
+pub const DRIFT: &str = "driftgate.io/drift";
+pub const KEEP: &str = "driftgate.io/keep";
+pub const KEEP_UNTIL: &str = "driftgate.io/keep-until";
+pub const UNLOCK_UNTIL: &str = "driftgate.io/unlock-until";
+pub const REASON: &str = "driftgate.io/reason";
+pub const STAMP: &str = "driftgate.io/stamp";
+
+pub const DRIFTED: &str = "driftgate.io/drifted";
+pub const KEPT: &str = "driftgate.io/kept";
+pub const UNFREEZE: &str = "driftgate.io/unfreeze";
+
+/// The label of `doctor`'s dry run, and the annotation that answers it.
+pub const PROBE: &str = "driftgate.io/probe";
+
+/// A label or annotation that an object should have, or should not.
+#[derive(Clone, Debug)]
+pub struct Mark {
+    /// `labels` or `annotations`.
+    pub section: &'static str,
+    pub key: &'static str,
+    pub value: Option<String>,
+}
+
+impl Mark {
+    pub fn annotation(key: &'static str, value: Option<impl Into<String>>) -> Self {
+        Self { section: "annotations", key, value: value.map(Into::into) }
+    }
+
+    pub fn flag(key: &'static str, set: bool) -> Self {
+        Self { section: "labels", key, value: set.then(|| "true".into()) }
+    }
+
+    pub fn is_on(&self, object: Json) -> bool {
+        object.text(&["metadata", self.section, self.key]) == self.value.as_deref()
+    }
+}
+
+/// Whether the object carries any label or annotation of driftgate's.
+pub fn is_marked(object: Json) -> bool {
+    let sections = ["labels", "annotations"].into_iter().filter_map(|section| object.at(&["metadata", section]));
+    sections.flat_map(Json::entries).any(|(key, _)| key.starts_with(PREFIX))
+}

@@ -1,0 +1,281 @@
+//! A Helm release as the labels of its records show it: which revisions count, and who is at work.
+
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    field::Json,
+    marks::{Record, STAMP, Stamp},
+    policy::Policy,
+};
+
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+const FLUX_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
+
+/// After this long, a pending revision is stuck and no longer explains anyone's writes.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_hours(1);
+/// How many revisions after the last good one count as declared.
+pub const MAX_ATTEMPTS: usize = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ReleaseId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ReleaseId {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The release that an object's annotations name. That alone proves nothing.
+    pub fn annotated(object: Json) -> Option<Self> {
+        // Both end up in request paths and selectors.
+        let name = |key| object.annotation(key).filter(|name| is_dns_name(name));
+        Some(Self::new(name(RELEASE_NAMESPACE)?, name(RELEASE_NAME)?))
+    }
+
+    /// The release that a stored object claims to be part of, even if its annotations have drifted.
+    pub fn claimed(stored: Json, record: &Record) -> Option<Self> {
+        let recorded = record.release.as_deref().and_then(|release| release.split_once('/'));
+        let recorded = recorded.filter(|(namespace, name)| is_dns_name(namespace) && is_dns_name(name));
+        let annotations_drifted = record
+            .fields
+            .iter()
+            .any(|entry| matches!(entry.path.keys().next(), Some(RELEASE_NAME | RELEASE_NAMESPACE)));
+        recorded
+            .filter(|_| annotations_drifted)
+            .map(|(namespace, name)| Self::new(namespace, name))
+            .or_else(|| Self::annotated(stored))
+    }
+
+    /// Where records of this release count for `stored`, in order of precedence.
+    pub fn storages(&self, stored: Json, policy: &Policy) -> Vec<Self> {
+        let flux = stored.label(FLUX_NAMESPACE).filter(|name| is_dns_name(name));
+        let namespaces = [self.namespace.as_str()]
+            .into_iter()
+            .chain(flux)
+            .chain(policy.storage_namespaces().iter().map(String::as_str));
+        namespaces.map(|namespace| Self::new(namespace, &self.name)).collect()
+    }
+}
+
+fn is_dns_name(name: &str) -> bool {
+    name.len() <= 63
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.bytes().all(|c| c.is_ascii_alphanumeric() || matches!(c, b'-' | b'.'))
+}
+
+impl fmt::Display for ReleaseId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Secrets sort first, and where a release has both, only they count: fewer people can write them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Driver {
+    Secret,
+    ConfigMap,
+}
+
+impl Driver {
+    pub const ALL: [Self; 2] = [Self::Secret, Self::ConfigMap];
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Secret => "Secret",
+            Self::ConfigMap => "ConfigMap",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    PendingInstall,
+    PendingUpgrade,
+    PendingRollback,
+    Deployed,
+    Superseded,
+    Failed,
+    Uninstalling,
+    Uninstalled,
+    #[serde(other)]
+    Unknown,
+}
+
+impl Status {
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
+    }
+}
+
+/// Everything needed to fetch one release record, and to tell whether a cached copy is current.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordId {
+    /// The release's name, and the namespace of its records.
+    pub storage: ReleaseId,
+    pub driver: Driver,
+    pub number: u32,
+    pub resource_version: String,
+}
+
+impl RecordId {
+    pub fn name(&self) -> String {
+        format!("sh.helm.release.v1.{}.v{}", self.storage.name, self.number)
+    }
+}
+
+/// The metadata of one release record.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub id: RecordId,
+    pub status: Status,
+    /// When the revision began, or its uninstall did.
+    pub since: Option<Timestamp>,
+    pub stamp: Option<Stamp>,
+}
+
+impl Revision {
+    pub fn read(driver: Driver, record: Json) -> Option<Self> {
+        let id = RecordId {
+            storage: ReleaseId::new(record.meta("namespace")?, record.label("name")?),
+            driver,
+            number: record.label("version")?.parse().ok()?,
+            resource_version: record.meta("resourceVersion").unwrap_or_default().into(),
+        };
+        let status = serde_json::from_value(record.label("status")?.into()).ok()?;
+        let since = match status {
+            Status::Uninstalling => {
+                record.label("modifiedAt").and_then(|time| Timestamp::from_second(time.parse().ok()?).ok())
+            }
+            _ => record.meta("creationTimestamp").and_then(|time| time.parse().ok()),
+        };
+        let is_record = record.label("owner") == Some("helm") && record.meta("name") == Some(&id.name());
+        is_record.then(|| Self { id, status, since, stamp: record.annotation(STAMP).and_then(Stamp::parse) })
+    }
+
+    pub fn is_stuck(&self, now: Timestamp) -> bool {
+        (self.status.is_pending() || self.status == Status::Uninstalling)
+            && self.since.is_some_and(|since| now.duration_since(since) > STUCK_AFTER)
+    }
+}
+
+/// The revisions of one release, newest first.
+#[derive(Clone, Debug, Default)]
+pub struct History(Vec<Revision>);
+
+impl History {
+    pub fn insert(&mut self, revision: Revision) {
+        self.remove(&revision.id);
+        let order = |revision: &Revision| (revision.id.driver, std::cmp::Reverse(revision.id.number));
+        self.0.reserve_exact(1);
+        self.0.insert(self.0.partition_point(|other| order(other) < order(&revision)), revision);
+    }
+
+    pub fn remove(&mut self, id: &RecordId) {
+        self.0.retain(|revision| (revision.id.driver, revision.id.number) != (id.driver, id.number));
+    }
+
+    pub fn revisions(&self) -> &[Revision] {
+        &self.0[..self.0.partition_point(|revision| revision.id.driver == self.0[0].id.driver)]
+    }
+
+    pub fn newest(&self) -> Option<&Revision> {
+        self.0.first()
+    }
+
+    pub fn deployed(&self) -> Option<&Revision> {
+        self.revisions().iter().find(|revision| revision.status == Status::Deployed)
+    }
+
+    /// The revisions whose manifests count, newest first: the last good one and the attempts since.
+    pub fn declaring(&self) -> impl Iterator<Item = &Revision> {
+        let revisions = self.revisions();
+        let installed = &revisions
+            [..revisions.iter().position(|revision| revision.status == Status::Uninstalled).unwrap_or(revisions.len())];
+        let with = |status| installed.iter().position(|revision| revision.status == status);
+        // A failed rollback leaves no deployed revision.
+        let good = with(Status::Deployed)
+            .or(with(Status::Uninstalling))
+            .or(with(Status::Superseded))
+            .unwrap_or(installed.len());
+        installed[..good.min(MAX_ATTEMPTS)].iter().chain(installed.get(good))
+    }
+
+    /// Whether `user` is in the middle of an install, upgrade or rollback.
+    pub fn is_in_flight_by(&self, user: &str, now: Timestamp) -> bool {
+        self.newest().is_some_and(|newest| {
+            newest.status.is_pending()
+                && !newest.is_stuck(now)
+                && newest.stamp.as_ref().is_none_or(|stamp| stamp.by == user)
+        })
+    }
+
+    pub fn is_uninstalling(&self, now: Timestamp) -> bool {
+        self.newest().is_some_and(|newest| newest.status == Status::Uninstalling && !newest.is_stuck(now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Status::*, *};
+    use crate::marks::Origin;
+
+    fn history(statuses: &[Status]) -> History {
+        let mut history = History::default();
+        for (number, status) in (1..).zip(statuses) {
+            let id = RecordId {
+                storage: ReleaseId::new("shop", "web"),
+                driver: Driver::Secret,
+                number,
+                resource_version: String::new(),
+            };
+            history.insert(Revision {
+                id,
+                status: *status,
+                since: Some(Timestamp::UNIX_EPOCH),
+                stamp: Some(Stamp::new("alice".into(), Origin::default())),
+            });
+        }
+        history
+    }
+
+    fn declaring(history: &History) -> Vec<u32> {
+        history.declaring().map(|revision| revision.id.number).collect()
+    }
+
+    #[test]
+    fn the_last_good_revision_and_the_attempts_since_count() {
+        assert_eq!(declaring(&history(&[PendingUpgrade, Superseded, Deployed])), [3]);
+        assert_eq!(declaring(&history(&[Deployed, Failed, PendingUpgrade])), [3, 2, 1]);
+        assert_eq!(declaring(&history(&[Superseded, Superseded, Failed])), [3, 2]);
+        assert_eq!(declaring(&history(&[Failed])), [1]);
+        assert!(declaring(&history(&[Superseded, Uninstalled])).is_empty());
+    }
+
+    #[test]
+    fn a_revision_is_in_flight_for_its_starter_for_an_hour() {
+        let history = history(&[Deployed, PendingUpgrade]);
+        let after = |minutes| Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes);
+        assert!(history.is_in_flight_by("alice", after(59)));
+        assert!(!history.is_in_flight_by("bob", after(1)));
+        assert!(!history.is_in_flight_by("alice", after(61)));
+    }
+
+    #[test]
+    fn a_config_map_cannot_outrank_secrets() {
+        let mut history = history(&[Deployed]);
+        let real = history.newest().unwrap().clone();
+        history.insert(Revision {
+            id: RecordId { driver: Driver::ConfigMap, number: 9, ..real.id },
+            status: PendingUpgrade,
+            ..real
+        });
+        assert_eq!(declaring(&history), [1]);
+    }
+}

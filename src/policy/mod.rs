@@ -1,0 +1,121 @@
+//! The policy: defaults, and rules that change them for some objects.
+
+mod parse;
+mod resolve;
+
+pub use parse::PolicyError;
+pub use resolve::{Labels, ObjectScope, Scope, Settings};
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use self::parse::{Glob, List, Version};
+use crate::field::Path;
+
+/// The ConfigMap, in driftgate's namespace, and its key.
+pub const CONFIG_MAP: &str = "driftgate-policy";
+pub const KEY: &str = "policy.yaml";
+
+const ADDON_MANAGERS: [&str; 3] = ["system:addon-manager", "aksService", "minikube"];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Policy {
+    version: Option<Version>,
+    mode: Option<Mode>,
+    on_upgrade: Option<OnUpgrade>,
+    frozen: Option<Frozen>,
+    addon_managers: Option<List<Glob>>,
+    storage_namespaces: List<String>,
+    allow: List<Allow>,
+    rules: List<Rule>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Mode {
+    Off,
+    Annotate,
+    #[default]
+    Warn,
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum OnUpgrade {
+    #[default]
+    Reset,
+    ResetAll,
+    Leave,
+    Refuse,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Frozen {
+    Off,
+    #[default]
+    Warn,
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+enum OwnerKind {
+    Helm,
+    Addon,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "AllowKeys")]
+struct Allow(AllowKeys);
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct AllowKeys {
+    users: Option<List<Glob>>,
+    groups: Option<List<Glob>>,
+    paths: Option<List<Path>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Rule {
+    name: Option<String>,
+    #[serde(rename = "match")]
+    matcher: Option<Matcher>,
+    mode: Option<Mode>,
+    on_upgrade: Option<OnUpgrade>,
+    frozen: Option<Frozen>,
+    allow: List<Allow>,
+    freeze: List<Path>,
+    thaw: List<Path>,
+    hint: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Matcher {
+    namespaces: Option<List<Glob>>,
+    namespace_labels: Option<BTreeMap<String, Glob>>,
+    owners: Option<List<OwnerKind>>,
+    releases: Option<List<Glob>>,
+    kinds: Option<List<Glob<true>>>,
+    names: Option<List<Glob>>,
+    labels: Option<BTreeMap<String, Glob>>,
+}
+
+impl Policy {
+    pub fn is_addon_manager(&self, user: &str) -> bool {
+        match &self.addon_managers {
+            Some(managers) => managers.iter().any(|manager| manager.matches(user)),
+            None => ADDON_MANAGERS.contains(&user),
+        }
+    }
+
+    pub fn storage_namespaces(&self) -> &[String] {
+        &self.storage_namespaces
+    }
+}

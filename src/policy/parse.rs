@@ -1,0 +1,205 @@
+//! Reading a policy as people type it, and saying where and why one is invalid.
+
+use std::{fmt, marker::PhantomData, ops::Deref};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, IntoDeserializer, SeqAccess, Visitor},
+};
+use wildmatch::WildMatch;
+
+use super::{Allow, AllowKeys, Frozen, Mode, OnUpgrade, OwnerKind, Policy};
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PolicyError(String);
+
+impl Policy {
+    pub fn parse(text: &str) -> Result<Self, PolicyError> {
+        let options = serde_saphyr::options! { with_snippet: false };
+        let mut policy = serde_saphyr::from_str_with_options::<Option<Self>>(text, options)?.unwrap_or_default();
+        for (index, rule) in policy.rules.0.iter_mut().enumerate() {
+            rule.name.get_or_insert_with(|| format!("rules[{index}]"));
+        }
+        Ok(policy)
+    }
+
+    /// Parses the value of the ConfigMap's key, which must be there.
+    pub fn from_config_map(text: Option<&str>) -> Result<Self, PolicyError> {
+        Self::parse(text.ok_or_else(|| PolicyError(format!("the ConfigMap has no key {}", super::KEY)))?)
+    }
+}
+
+impl From<serde_saphyr::Error> for PolicyError {
+    fn from(error: serde_saphyr::Error) -> Self {
+        let serde_saphyr::Error::SerdeUnknownField { field, expected, location } = &error else {
+            return Self(error.render_with_formatter(&serde_saphyr::UserMessageFormatter));
+        };
+        let nearest =
+            expected.iter().min_by_key(|key| strsim::damerau_levenshtein(&key.to_lowercase(), &field.to_lowercase()));
+        Self(format!(
+            "unknown key {field:?} at line {}; the nearest valid key is {:?} (valid here: {})",
+            location.line(),
+            nearest.unwrap_or(&""),
+            expected.join(", ")
+        ))
+    }
+}
+
+/// A list, or its only item written without brackets, or nothing after the key.
+#[derive(Debug)]
+pub(super) struct List<T>(Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(ListVisitor(PhantomData)).map(Self)
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a list")
+    }
+
+    fn visit_unit<E>(self) -> Result<Vec<T>, E> {
+        Ok(Vec::new())
+    }
+
+    fn visit_str<E: de::Error>(self, item: &str) -> Result<Vec<T>, E> {
+        Ok(vec![T::deserialize(item.into_deserializer())?])
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+        let items = Vec::<Option<T>>::deserialize(de::value::SeqAccessDeserializer::new(items))?;
+        Ok(items.into_iter().flatten().collect())
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(from = "String")]
+pub(super) struct Glob<const ANY_CASE: bool = false> {
+    /// The text before the first wildcard, which rules out most candidates at once.
+    prefix: String,
+    pattern: WildMatch,
+}
+
+impl<const ANY_CASE: bool> From<String> for Glob<ANY_CASE> {
+    fn from(text: String) -> Self {
+        let pattern = if ANY_CASE { WildMatch::new_case_insensitive(&text) } else { WildMatch::new(&text) };
+        Self { prefix: text.chars().take_while(|c| !ANY_CASE && !matches!(c, '*' | '?')).collect(), pattern }
+    }
+}
+
+impl<const ANY_CASE: bool> Glob<ANY_CASE> {
+    pub fn matches(&self, text: &str) -> bool {
+        text.starts_with(&self.prefix) && self.pattern.matches(text)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Version;
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        choose("version", &text, &[("1", ())]).map(|()| Self)
+    }
+}
+
+impl TryFrom<AllowKeys> for Allow {
+    type Error = &'static str;
+
+    fn try_from(keys: AllowKeys) -> Result<Self, &'static str> {
+        match keys {
+            AllowKeys { users: None, groups: None, paths: None } => {
+                Err("an allow entry needs users, groups or paths; an empty one would allow every edit")
+            }
+            keys => Ok(Self(keys)),
+        }
+    }
+}
+
+fn choose<T: Copy>(key: &str, text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let folded = |word: &str| word.trim().to_lowercase().replace(['-', '_'], "");
+    // Helm reads an unquoted `off` in a values file as false.
+    let word = Some(folded(text)).filter(|word| word != "false").unwrap_or_else(|| "off".into());
+    choices.iter().find(|(name, _)| folded(name) == word).map(|(_, value)| *value).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        format!("{key} is {text:?}, expected {}", names.join(" or "))
+    })
+}
+
+macro_rules! choices {
+    ($type:ty, $key:literal, $($name:literal => $variant:ident),+) => {
+        impl TryFrom<String> for $type {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                choose($key, &text, &[$(($name, Self::$variant)),+])
+            }
+        }
+    };
+}
+
+choices!(Mode, "mode", "off" => Off, "annotate" => Annotate, "warn" => Warn, "deny" => Deny);
+choices!(OnUpgrade, "onUpgrade", "reset" => Reset, "reset-all" => ResetAll, "leave" => Leave, "refuse" => Refuse);
+choices!(Frozen, "frozen", "off" => Off, "warn" => Warn, "deny" => Deny);
+choices!(OwnerKind, "owners", "helm" => Helm, "addon" => Addon);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_as_people_type_it_reads_like_a_clean_one() {
+        let clean = "mode: deny\nfrozen: 'off'\nrules:\n- {match: {namespaces: [a]}, onUpgrade: reset-all}\n";
+        let typed = "\u{feff}# ours\r\n---\r\nmode: Deny # strict\r\nfrozen: off\r\nallow:\r\nversion:\r\nrules:\r\n- match:\r\n    namespaces: a\r\n    labels:\r\n  onUpgrade: Reset_All\r\n  thaw:\r\n";
+        assert_eq!(format!("{:?}", Policy::parse(typed).unwrap()), format!("{:?}", Policy::parse(clean).unwrap()));
+    }
+
+    #[test]
+    fn an_empty_file_is_the_default_policy() {
+        for text in ["", "# nothing\n", "{}", "---\n"] {
+            assert_eq!(format!("{:?}", Policy::parse(text).unwrap()), format!("{:?}", Policy::default()));
+        }
+    }
+
+    #[test]
+    fn an_invalid_policy_names_the_line_and_the_cause() {
+        for (text, cause) in [
+            (
+                "mode: warn\nonUpgade: reset",
+                r#"unknown key "onUpgade" at line 2; the nearest valid key is "onUpgrade""#,
+            ),
+            ("rules:\n- match: {namespace: [a]}", r#"the nearest valid key is "namespaces""#),
+            ("version: 1\nmode: block", r#"mode is "block", expected off or annotate or warn or deny"#),
+            ("mode: warn\nversion: 2", r#"version is "2", expected 1"#),
+            ("rules:\n- freeze: ['spec.ports[0]']", "by key"),
+            ("allow:\n- users:", "would allow every edit"),
+            ("mode: warn\nmode: deny", "duplicate"),
+        ] {
+            let error = Policy::parse(text).unwrap_err().to_string();
+            assert!(error.contains(cause) && error.contains("line 2"), "{error}");
+        }
+    }
+}
