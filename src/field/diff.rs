@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Json, Path, Shape, Step, path::key_value};
+use super::{Json, Path, PathSet, Shape, Step, path::key_value};
 
 /// One value that differs between two versions of an object.
 pub struct Edit<'a> {
@@ -14,6 +14,15 @@ pub struct Edit<'a> {
 }
 
 impl Edit<'_> {
+    /// Whether this changes a field in `paths`, by the same measure as [`Self::changes`].
+    pub fn changes_any(&self, paths: &PathSet) -> bool {
+        if self.before.is_some() && self.after.is_some() {
+            paths.overlaps(&self.path)
+        } else {
+            paths.covers(&self.path)
+        }
+    }
+
     /// Whether this changes a field that `pattern` names. Adding or removing a whole list item does
     /// not count as changing the fields inside it.
     pub fn changes(&self, pattern: &Path) -> bool {

@@ -19,6 +19,8 @@ const FLOAT: u8 = 4;
 const TEXT: u8 = 5;
 const LIST: u8 = 6;
 const MAP: u8 = 7;
+/// From here up, the tag is itself a small integer. That bounds how much larger than its text a document gets.
+const SMALL: u8 = 8;
 
 /// A tag and a 32-bit length.
 const HEADER: usize = 5;
@@ -77,7 +79,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn as_i64(self) -> Option<i64> {
-        self.number(INTEGER).map(i64::from_le_bytes)
+        self.0[0].checked_sub(SMALL).map(i64::from).or_else(|| self.number(INTEGER).map(i64::from_le_bytes))
     }
 
     fn number(self, tag: u8) -> Option<[u8; 8]> {
@@ -168,7 +170,7 @@ impl Serialize for Json<'_> {
         match self.0[0] {
             NULL => out.serialize_unit(),
             FALSE | TRUE => out.serialize_bool(self.0[0] == TRUE),
-            INTEGER => self.as_i64().serialize(out),
+            INTEGER | SMALL.. => self.as_i64().serialize(out),
             FLOAT => self.number(FLOAT).map(f64::from_le_bytes).serialize(out),
             TEXT => self.as_str().serialize(out),
             LIST => out.collect_seq(self.items()),
@@ -235,7 +237,10 @@ impl<'de> Visitor<'de> for Packer<'_> {
     }
 
     fn visit_i64<E>(self, value: i64) -> Result<(), E> {
-        self.put(INTEGER, &value.to_le_bytes())
+        match u8::try_from(value).ok().and_then(|small| small.checked_add(SMALL)) {
+            Some(tag) => self.put(tag, &[]),
+            None => self.put(INTEGER, &value.to_le_bytes()),
+        }
     }
 
     fn visit_u64<E: de::Error>(self, value: u64) -> Result<(), E> {
@@ -286,7 +291,8 @@ mod tests {
 
     #[test]
     fn a_document_comes_back_whole() {
-        let value = json!({"a": [1, -2, 0.5, "é\n", null, true, false, {}, []], "": {"b": null}, "big": i64::MAX});
+        let value =
+            json!({"a": [0, 247, 248, -2, 0.5, "é\n", null, true, false, {}, []], "": {"b": null}, "big": i64::MAX});
         let doc: Doc = serde_json::from_str(&value.to_string()).unwrap();
         assert_eq!(doc.json().to_value(), value);
     }

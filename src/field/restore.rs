@@ -4,10 +4,19 @@ use serde_json::Value;
 
 use super::{Doc, Path, Step};
 
-/// Makes the field at `path` in `target` what it is in `source`, absent if it is absent there.
-/// A list item returns to its old position, since a new order would restart pods.
-pub fn restore(target: &mut Value, source: &Value, path: &Path) {
-    copy(target, Some(source), &path.0);
+/// Makes the fields at `paths` in `target` what they are in `source`, absent if they are absent there.
+/// List items return to their old positions, since a new order would restart pods.
+pub fn restore<'a>(target: &mut Value, source: &Value, paths: impl IntoIterator<Item = &'a Path>) {
+    let packed = Doc::from(source);
+    let mut paths: Vec<_> = paths.into_iter().collect();
+    // A position means the same in both lists only once the removals and the earlier items are done.
+    paths.sort_by_cached_key(|path| {
+        let (last, list) = path.0.split_last().filter(|(last, _)| matches!(last, Step::Item(_)))?;
+        Path(list.to_vec()).get(packed.json())?.items().position(|item| last.names(item))
+    });
+    for path in paths {
+        copy(target, Some(source), &path.0);
+    }
 }
 
 fn copy(target: &mut Value, source: Option<&Value>, steps: &[Step]) {
@@ -54,7 +63,7 @@ mod tests {
     use super::*;
 
     fn restored(mut target: Value, source: Value, path: &str) -> Value {
-        restore(&mut target, &source, &path.parse().unwrap());
+        restore(&mut target, &source, &Path::parse_list(path).unwrap());
         target
     }
 
@@ -62,6 +71,9 @@ mod tests {
     fn an_item_returns_to_its_position() {
         let source = json!({"env": [{"name": "A"}, {"name": "B"}, {"name": "C"}]});
         assert_eq!(restored(json!({"env": [{"name": "A"}, {"name": "C"}]}), source.clone(), "env[name=B]"), source);
+        let source = json!({"env": [{"name": "C"}, {"name": "B"}, {"name": "K"}]});
+        let target = json!({"env": [{"name": "X"}, {"name": "K"}]});
+        assert_eq!(restored(target, source.clone(), "env[name=B],env[name=C],env[name=X]"), source);
     }
 
     #[test]

@@ -16,6 +16,10 @@ impl<'a> Shape<'a> {
         Self { built_in, object, claims: OnceCell::new() }
     }
 
+    pub fn is_built_in(&self) -> bool {
+        self.built_in
+    }
+
     pub fn claims(&self) -> &Claims<'a> {
         self.claims.get_or_init(|| Claims::of(self.object))
     }

@@ -49,8 +49,14 @@ impl Mark {
     }
 }
 
-/// Whether the object carries any label or annotation of driftgate's.
+/// The section and key of each label and annotation of driftgate's that the object carries.
+pub fn present(object: Json<'_>) -> impl Iterator<Item = (&str, &str)> {
+    let keys = move |section| {
+        object.at(&["metadata", section]).into_iter().flat_map(Json::entries).map(move |(key, _)| (section, key))
+    };
+    ["labels", "annotations"].into_iter().flat_map(keys).filter(|(_, key)| key.starts_with(PREFIX))
+}
+
 pub fn is_marked(object: Json) -> bool {
-    let sections = ["labels", "annotations"].into_iter().filter_map(|section| object.at(&["metadata", section]));
-    sections.flat_map(Json::entries).any(|(key, _)| key.starts_with(PREFIX))
+    present(object).next().is_some()
 }

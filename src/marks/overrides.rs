@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{KEEP, KEEP_UNTIL, KEPT, Mark, REASON, UNLOCK_UNTIL};
-use crate::field::{Json, Path, PathError};
+use crate::field::{Edit, Json, Path, PathError};
 
 const MAX_UNLOCK: SignedDuration = SignedDuration::from_hours(24);
 /// So that "24 hours from now" by a client's slightly fast clock is accepted.
@@ -50,6 +50,15 @@ impl Keep {
         match self {
             Self::Paths(paths) => paths.iter().any(|kept| kept.covers(path)),
             Self::Edits | Self::All => true,
+        }
+    }
+
+    /// Whether this keep stops an owner from making `edit`.
+    pub fn holds(&self, edit: &Edit, has_drifted: impl FnOnce() -> bool) -> bool {
+        match self {
+            Self::Paths(paths) => paths.iter().any(|kept| edit.changes(kept)),
+            Self::Edits => has_drifted(),
+            Self::All => true,
         }
     }
 

@@ -60,6 +60,19 @@ pub enum Source {
     Found,
 }
 
+impl std::fmt::Display for DriftKind {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(out)
+    }
+}
+
+impl Entry {
+    /// Drift with no known author.
+    pub fn found(path: Path, kind: DriftKind) -> Self {
+        Self { path, kind, by: String::new(), at: None, source: Source::Found, moved: None }
+    }
+}
+
 impl Record {
     /// The record on a stored object. One that is unreadable, or copied from another object, is empty.
     pub fn of(stored: Json) -> Self {

@@ -6,19 +6,19 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     field::Json,
-    marks::{Record, STAMP, Stamp},
+    marks::{Origin, Record, STAMP, Stamp},
     policy::Policy,
 };
 
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-const FLUX_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
+pub const FLUX_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
 
 /// After this long, a pending revision is stuck and no longer explains anyone's writes.
-const STUCK_AFTER: SignedDuration = SignedDuration::from_hours(1);
+pub const STUCK_AFTER: SignedDuration = SignedDuration::from_hours(1);
 /// How many revisions after the last good one count as declared.
-pub const MAX_ATTEMPTS: usize = 4;
+const MAX_ATTEMPTS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ReleaseId {
@@ -108,6 +108,12 @@ pub enum Status {
     Unknown,
 }
 
+impl fmt::Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        serde::Serialize::serialize(self, out)
+    }
+}
+
 impl Status {
     pub fn is_pending(self) -> bool {
         matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
@@ -159,9 +165,10 @@ impl Revision {
         is_record.then(|| Self { id, status, since, stamp: record.annotation(STAMP).and_then(Stamp::parse) })
     }
 
-    pub fn is_stuck(&self, now: Timestamp) -> bool {
+    /// Whether Helm has been at work on it for longer than `limit`.
+    pub fn is_stuck(&self, now: Timestamp, limit: SignedDuration) -> bool {
         (self.status.is_pending() || self.status == Status::Uninstalling)
-            && self.since.is_some_and(|since| now.duration_since(since) > STUCK_AFTER)
+            && self.since.is_some_and(|since| now.duration_since(since) > limit)
     }
 }
 
@@ -169,14 +176,18 @@ impl Revision {
 #[derive(Clone, Debug, Default)]
 pub struct History(Vec<Revision>);
 
-impl History {
-    pub fn insert(&mut self, revision: Revision) {
-        self.remove(&revision.id);
+/// A revision that is there already is replaced.
+impl Extend<Revision> for History {
+    fn extend<I: IntoIterator<Item = Revision>>(&mut self, revisions: I) {
         let order = |revision: &Revision| (revision.id.driver, std::cmp::Reverse(revision.id.number));
-        self.0.reserve_exact(1);
-        self.0.insert(self.0.partition_point(|other| order(other) < order(&revision)), revision);
+        self.0.splice(..0, revisions);
+        self.0.sort_by_key(order);
+        self.0.dedup_by_key(|revision| order(revision));
+        self.0.shrink_to_fit();
     }
+}
 
+impl History {
     pub fn remove(&mut self, id: &RecordId) {
         self.0.retain(|revision| (revision.id.driver, revision.id.number) != (id.driver, id.number));
     }
@@ -187,6 +198,10 @@ impl History {
 
     pub fn newest(&self) -> Option<&Revision> {
         self.0.first()
+    }
+
+    pub fn origin(&self) -> Option<&Origin> {
+        self.revisions().iter().find_map(|revision| Some(&revision.stamp.as_ref()?.origin))
     }
 
     pub fn deployed(&self) -> Option<&Revision> {
@@ -211,20 +226,19 @@ impl History {
     pub fn is_in_flight_by(&self, user: &str, now: Timestamp) -> bool {
         self.newest().is_some_and(|newest| {
             newest.status.is_pending()
-                && !newest.is_stuck(now)
+                && !newest.is_stuck(now, STUCK_AFTER)
                 && newest.stamp.as_ref().is_none_or(|stamp| stamp.by == user)
         })
     }
 
     pub fn is_uninstalling(&self, now: Timestamp) -> bool {
-        self.newest().is_some_and(|newest| newest.status == Status::Uninstalling && !newest.is_stuck(now))
+        self.newest().is_some_and(|newest| newest.status == Status::Uninstalling && !newest.is_stuck(now, STUCK_AFTER))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::{Status::*, *};
-    use crate::marks::Origin;
 
     fn history(statuses: &[Status]) -> History {
         let mut history = History::default();
@@ -235,12 +249,12 @@ mod tests {
                 number,
                 resource_version: String::new(),
             };
-            history.insert(Revision {
+            history.extend([Revision {
                 id,
                 status: *status,
                 since: Some(Timestamp::UNIX_EPOCH),
                 stamp: Some(Stamp::new("alice".into(), Origin::default())),
-            });
+            }]);
         }
         history
     }
@@ -271,11 +285,11 @@ mod tests {
     fn a_config_map_cannot_outrank_secrets() {
         let mut history = history(&[Deployed]);
         let real = history.newest().unwrap().clone();
-        history.insert(Revision {
+        history.extend([Revision {
             id: RecordId { driver: Driver::ConfigMap, number: 9, ..real.id },
             status: PendingUpgrade,
             ..real
-        });
+        }]);
         assert_eq!(declaring(&history), [1]);
     }
 }

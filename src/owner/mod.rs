@@ -16,6 +16,11 @@ pub enum Owner {
 }
 
 impl Owner {
+    /// As the policy's `owners` and the audit spell it.
+    pub fn kind(&self) -> &'static str {
+        if *self == Self::Addon { "addon" } else { "helm" }
+    }
+
     pub fn release(&self) -> Option<&helm::ReleaseId> {
         match self {
             Self::Helm(release) => Some(release),

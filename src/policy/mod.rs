@@ -6,7 +6,7 @@ mod resolve;
 pub use parse::PolicyError;
 pub use resolve::{Labels, ObjectScope, Scope, Settings};
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::Deserialize;
 
@@ -117,5 +117,20 @@ impl Policy {
 
     pub fn storage_namespaces(&self) -> &[String] {
         &self.storage_namespaces
+    }
+}
+
+/// A one-line summary.
+impl fmt::Display for Policy {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (mode, on_upgrade, frozen) =
+            (self.mode.unwrap_or_default(), self.on_upgrade.unwrap_or_default(), self.frozen.unwrap_or_default());
+        let rules: Vec<_> = self.rules.iter().filter_map(|rule| rule.name.as_deref()).collect();
+        write!(
+            out,
+            "mode {mode}, onUpgrade {on_upgrade}, frozen {frozen}, allow entries {}, rules [{}]",
+            self.allow.len(),
+            rules.join(", ")
+        )
     }
 }

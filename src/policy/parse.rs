@@ -151,6 +151,12 @@ fn choose<T: Copy>(key: &str, text: &str, choices: &[(&str, T)]) -> Result<T, St
 
 macro_rules! choices {
     ($type:ty, $key:literal, $($name:literal => $variant:ident),+) => {
+        impl fmt::Display for $type {
+            fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str(match self { $(Self::$variant => $name),+ })
+            }
+        }
+
         impl TryFrom<String> for $type {
             type Error = String;
 

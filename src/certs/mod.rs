@@ -1,0 +1,98 @@
+//! The serving certificate: from driftgate's own CA, or from files that someone else renews.
+
+mod authority;
+mod files;
+mod managed;
+
+pub use authority::{Authority, SECRET};
+pub use managed::{CONFIGURATION, bundles, configurations};
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::Context;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::RwLock;
+use rustls::{
+    ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer},
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
+
+use crate::{cluster::Cluster, metrics::Metrics};
+
+#[derive(Clone, clap::Args)]
+pub struct CertOptions {
+    /// Serve this PEM certificate chain instead of managing a CA; it is reloaded when it changes
+    #[arg(long, requires = "tls_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// The PEM key of --tls-cert-file
+    #[arg(long, requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
+    /// Lifetime of the CA, which is replaced after two thirds of it
+    #[arg(long, default_value = "87600h")]
+    ca_lifetime: SignedDuration,
+    /// Lifetime of a serving certificate, which is replaced after two thirds of it
+    #[arg(long, default_value = "2160h")]
+    leaf_lifetime: SignedDuration,
+}
+
+/// The certificate that new connections get.
+#[derive(Debug, Default)]
+pub struct Serving(RwLock<Option<Arc<CertifiedKey>>>);
+
+impl Serving {
+    pub fn is_ready(&self) -> bool {
+        self.0.read().is_some()
+    }
+
+    pub fn tls_config(self: Arc<Self>) -> Result<ServerConfig, rustls::Error> {
+        Ok(ServerConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(self))
+    }
+
+    pub async fn run(&self, options: &CertOptions, cluster: &Cluster, namespace: &str, metrics: &Metrics) {
+        let install = |chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>| {
+            let (_, expiry) = validity(chain.first().context("no certificate found")?)?;
+            let certified = CertifiedKey::from_der(chain, key, &provider())?;
+            *self.0.write() = Some(Arc::new(certified));
+            metrics.certificate_expiry.set(expiry.as_second());
+            tracing::info!(%expiry, "serving a new certificate");
+            Ok(())
+        };
+        match (&options.tls_cert_file, &options.tls_key_file) {
+            (Some(chain), Some(key)) => files::run(chain, key, install).await,
+            _ => managed::run(options, cluster, namespace, install).await,
+        }
+    }
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it is kube's provider, and only one may be enabled"
+)]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+impl ResolvesServerCert for Serving {
+    fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
+        self.0.read().clone()
+    }
+}
+
+trait Install: Fn(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) -> anyhow::Result<()> {}
+
+impl<F: Fn(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) -> anyhow::Result<()>> Install for F {}
+
+fn validity(certificate: &CertificateDer) -> anyhow::Result<(Timestamp, Timestamp)> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate)?;
+    let validity = parsed.validity();
+    Ok((
+        Timestamp::from_second(validity.not_before.timestamp())?,
+        Timestamp::from_second(validity.not_after.timestamp())?,
+    ))
+}

@@ -1,0 +1,214 @@
+//! `driftgate doctor`
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use kube::{
+    Api,
+    core::{Selector, SelectorExt},
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    Exit, audit, duration,
+    output::{self, GREEN, RED, styled},
+    releases,
+    session::{Session, WRITE},
+};
+use crate::{
+    certs::{self, Authority},
+    cluster::{ApiError, Resource, Write},
+    decide::{Live, Target},
+    field::{Doc, Json},
+    marks::PROBE,
+    owner::addon,
+    render::audit::Outcome,
+    review::Health,
+};
+
+/// driftgate's own certificates are renewed a month before they expire.
+const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// An addon manager tries again on every pass, which tells it from a person's `kubectl apply`.
+const REPEATS_OF_A_LOOP: u64 = 3;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Report a release that has been pending for this long
+    #[arg(long, value_parser = duration, default_value = "1h")]
+    stuck_after: SignedDuration,
+}
+
+#[derive(Serialize)]
+struct Check {
+    check: &'static str,
+    result: State,
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Ok,
+    Fault,
+    Unknown,
+}
+
+/// What a check found: `Ok(Err(..))` is a fault, and `Err(..)` a check that could not be made.
+type Finding = anyhow::Result<Result<String, String>>;
+
+fn check(name: &'static str, finding: Finding) -> Check {
+    let (result, detail) = match finding {
+        Ok(Ok(detail)) => (State::Ok, detail),
+        Ok(Err(detail)) => (State::Fault, detail),
+        Err(error) => (State::Unknown, format!("{error:#}")),
+    };
+    Check { check: name, result, detail }
+}
+
+pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
+    let home = session.home().await;
+    // driftgate is never called for its own namespace.
+    let namespace = if session.namespace == home { "default" } else { &session.namespace };
+    let (called, health) = reach(session, namespace, &home).await;
+    let mut checks = vec![check("webhook", called)];
+    if let Some(health) = health {
+        let expiry = format!("the serving certificate expires at {}", health.certificate_expires);
+        let in_time = health.certificate_expires > Timestamp::now() + EXPIRY_WARNING;
+        let stale = |problem| Err(format!("the policy is stale, and the last good one is in force: {problem}"));
+        checks.extend([
+            check("kube-system", reach(session, "kube-system", &home).await.0),
+            check("certificate", Ok(if in_time { Ok(expiry) } else { Err(format!("{expiry}, which is soon")) })),
+            check(
+                "policy",
+                Ok(health.policy_problem.map_or(Ok("the policy in force is the one in the ConfigMap".into()), stale)),
+            ),
+        ]);
+    }
+    checks.push(check("releases", stuck_releases(session, options.stuck_after).await));
+    checks.push(check("addons", strange_addon_managers(session, &home).await));
+
+    let line = |check: &Check| match check.result {
+        State::Ok => styled(GREEN, &format!("ok       {:12} {}", check.check, check.detail)),
+        State::Fault => styled(RED, &format!("FAULT    {:12} {}", check.check, check.detail)),
+        State::Unknown => styled(anstyle::Style::new(), &format!("unknown  {:12} {}", check.check, check.detail)),
+    };
+    output::print(&match session.format {
+        Some(format) => output::encode(format, &json!({"version": 1, "checks": checks}))?,
+        None => checks.iter().map(line).collect(),
+    })?;
+    let any = |state| checks.iter().any(|check| check.result == state);
+    Ok(if any(State::Fault) {
+        Exit::Found
+    } else if any(State::Unknown) {
+        Exit::Unknown
+    } else {
+        Exit::Clean
+    })
+}
+
+/// Sends a dry run through the API server that only driftgate answers.
+async fn reach(session: &Session, namespace: &str, home: &str) -> (Finding, Option<Health>) {
+    let metadata =
+        json!({"generateName": "driftgate-probe-", "namespace": namespace, "labels": {"owner": "helm", PROBE: "true"}});
+    let probe = Doc::from(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+    let health = match session
+        .cluster
+        .create(&Target::new("v1", "ConfigMap", probe.json()), probe.json(), Write { dry_run: true, ..WRITE })
+        .await
+    {
+        Ok(answer) => answer.json().annotation(PROBE).and_then(|health| serde_json::from_str(health).ok()),
+        // With `failurePolicy: Fail`, a webhook that cannot be called fails the request.
+        Err(error) if error.code == 500 => None,
+        Err(error) => return (Err(error.into()), None),
+    };
+    let called = || Ok(Ok(format!("the API server calls driftgate in namespace {namespace}")));
+    let unexplained =
+        |error| format!("driftgate is never called in namespace {namespace}, and the cause cannot be read: {error}");
+    (
+        if health.is_some() {
+            called()
+        } else {
+            Ok(Err(why_not_called(session, namespace, home).await.unwrap_or_else(unexplained)))
+        },
+        health,
+    )
+}
+
+async fn why_not_called(session: &Session, namespace: &str, home: &str) -> Result<String, ApiError> {
+    let configurations = certs::configurations(&session.cluster).await?;
+    let Some(mutating) =
+        configurations.iter().find(|configuration| configuration.target.id.kind.starts_with("Mutating"))
+    else {
+        return Ok("the webhook is never called: its configuration does not exist. Install the chart, or upgrade it to undo the kill switch".into());
+    };
+    let labels = session.cluster.get(&Resource::core("Namespace"), "", namespace).await?;
+    if labels.is_some_and(|labels| hides(mutating, labels.object.json())) {
+        return Ok(format!("namespace {namespace} is hidden from the webhook by its namespaceSelector"));
+    }
+    let secret = Api::<Secret>::namespaced(session.cluster.client.clone(), home).get_opt(certs::SECRET).await?;
+    let authority = secret.and_then(|secret| Authority::open(&secret).ok());
+    let is_wrong = |bundle: Vec<_>| {
+        authority.as_ref().map_or(bundle.is_empty(), |authority| !bundle.contains(&authority.certificate))
+    };
+    Ok(if configurations.iter().flat_map(certs::bundles).any(is_wrong) {
+        "the CA bundle in the webhook configuration is wrong or missing. A running replica sets it, unless something else overwrites it".into()
+    } else {
+        format!(
+            "the webhook is never called: no replica answers. Check that the pods in {home} are ready, and that the control plane can reach their port"
+        )
+    })
+}
+
+fn hides(configuration: &Live, namespace: Json) -> bool {
+    let labels: BTreeMap<String, String> = namespace
+        .at(&["metadata", "labels"])
+        .and_then(|labels| serde_json::from_value(labels.to_value()).ok())
+        .unwrap_or_default();
+    let selectors = configuration
+        .object
+        .json()
+        .get("webhooks")
+        .into_iter()
+        .flat_map(Json::items)
+        .filter_map(|webhook| webhook.get("namespaceSelector"));
+    let mut selectors = selectors.filter_map(|selector| {
+        Selector::try_from(serde_json::from_value::<LabelSelector>(selector.to_value()).ok()?).ok()
+    });
+    selectors.any(|selector| !selector.matches(&labels))
+}
+
+async fn stuck_releases(session: &Session, limit: SignedDuration) -> Finding {
+    let mut unknown = Vec::new();
+    let releases = releases::find(session, "", None, &mut unknown).await?;
+    let stuck = releases.iter().filter_map(|(id, stored)| {
+        let newest = stored.history.newest().filter(|newest| newest.is_stuck(Timestamp::now(), limit))?;
+        Some(format!("release {id} is stuck in {} for {}", newest.status, output::age(newest.since)))
+    });
+    let stuck: Vec<_> = stuck.collect();
+    match unknown.first() {
+        _ if !stuck.is_empty() => Ok(Err(format!("{}. helm rollback or helm uninstall repairs it", stuck.join("; ")))),
+        Some(unknown) => Err(anyhow::anyhow!("{}", unknown.cause)),
+        None => Ok(Ok("no release is stuck".into())),
+    }
+}
+
+async fn strange_addon_managers(session: &Session, home: &str) -> Finding {
+    let policy = session.policy().await?.unwrap_or_default();
+    let events = audit::events(session, home).await?;
+    let applies = events.iter().map(|(_, event)| event).filter(|event| {
+        event.record.owner.as_deref() == Some("addon") && event.record.client.as_deref() == Some(addon::APPLY)
+    });
+    let like_a_manager = applies.filter(|event| {
+        event.count >= REPEATS_OF_A_LOOP || matches!(event.record.verdict, Outcome::Held | Outcome::Reset)
+    });
+    let strangers: BTreeSet<_> =
+        like_a_manager.map(|event| event.record.user.as_str()).filter(|user| !policy.is_addon_manager(user)).collect();
+    Ok(match Vec::from_iter(strangers).join(", ") {
+        none if none.is_empty() => Ok("nobody outside addonManagers was seen to reconcile addons".into()),
+        users => Err(format!(
+            "addons are written by {users}. If that is the addon manager, add it to the policy's addonManagers"
+        )),
+    })
+}

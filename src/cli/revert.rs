@@ -1,0 +1,94 @@
+//! `driftgate revert`
+
+use super::{
+    Exit, output,
+    session::{Session, WRITE},
+    survey::{Drifted, Survey},
+};
+use crate::{
+    cluster::{ApiError, Write},
+    decide::{Amendment, Fate},
+    field::Path,
+    marks::Entry,
+    owner::Owner,
+};
+
+/// Controllers write status all the time, and each such write fails a precondition.
+const ATTEMPTS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(value_name = "RELEASE|KIND/NAME")]
+    target: String,
+    /// Only these fields. A kept field is reverted only if it is named here
+    paths: Vec<Path>,
+    /// Have the API server check the writes, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
+    let survey = Survey::take(session, Some(&options.target)).await?;
+    let write = Write { dry_run: options.dry_run, ..WRITE };
+    let suffix = if options.dry_run { " (dry run)" } else { "" };
+    let (mut complete, mut reverted) = (survey.unknown.is_empty(), 0);
+    for object in &survey.drifted {
+        let id = &object.target.id;
+        let named = |entry: &Entry| options.paths.iter().any(|path| path.overlaps(&entry.path));
+        let chosen = object.fields.iter().filter(|(entry, _)| options.paths.is_empty() || named(entry));
+        let (kept, chosen): (Vec<_>, Vec<_>) = chosen.partition(|(entry, fate)| *fate == Fate::Kept && !named(entry));
+        for (entry, _) in kept {
+            output::note(&format!("{id} {} is kept; name the field to revert it", entry.path));
+        }
+        let entries: Vec<_> = chosen.into_iter().map(|(entry, _)| entry).collect();
+        match if entries.is_empty() { Ok(()) } else { revert(session, object, &entries, write).await } {
+            Ok(()) => {
+                for entry in &entries {
+                    let done =
+                        if object.live.is_some() { format!("{} reverted", entry.path) } else { "recreated".into() };
+                    output::say(&format!("{id} {done}{suffix}"))?;
+                }
+            }
+            Err(error) => {
+                output::note(&format!("error: {id}: {error}"));
+                complete = false;
+            }
+        }
+        reverted += entries.len();
+    }
+    survey.conclude();
+    if reverted == 0 && complete {
+        output::say("Nothing to revert.")?;
+    }
+    Ok(if complete { Exit::Clean } else { Exit::Unknown })
+}
+
+async fn revert(session: &Session, object: &Drifted, entries: &[&Entry], write: Write) -> Result<(), ApiError> {
+    let (cluster, target) = (&session.cluster, &object.target);
+    let Some(surveyed) = &object.live else {
+        // Created the way Helm would, so that its next apply finds the fields its own.
+        let (manifest, write) = (object.declared.json(), Write { manager: "helm", ..write });
+        return if object.server_side {
+            cluster.apply(target, manifest, write).await
+        } else {
+            cluster.create(target, manifest, write).await
+        }
+        .map(drop);
+    };
+    let mut live = surveyed.clone();
+    let mut attempts = 1..ATTEMPTS;
+    loop {
+        match object.restore(session, live.json(), entries, write).await {
+            Err(error) if error.code == ApiError::CONFLICT && attempts.next().is_some() => {
+                live = cluster.get_target(&target.api_version, &target.id).await?.ok_or(error)?.object
+            }
+            result => break drop(result?),
+        }
+    }
+    // The write above claims the fields, which would be the next conflict once the chart changes them.
+    if matches!(object.owner, Owner::Helm(_)) && !write.dry_run {
+        let unclaim = entries.iter().map(|entry| entry.path.clone()).collect();
+        cluster.amend(&Amendment { target: target.clone(), unclaim, ..Amendment::default() }, write).await?;
+    }
+    Ok(())
+}

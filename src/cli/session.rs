@@ -1,0 +1,171 @@
+//! kubectl's flags, the connection that they describe, and finding things by the names that users type.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use futures::{StreamExt, stream};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+
+use super::output::{self, Format};
+use crate::{
+    certs,
+    cluster::{ApiError, Cluster, Resource, Write},
+    decide::Live,
+    policy::{self, Policy},
+};
+
+const DEFAULT_HOME: &str = "driftgate-system";
+const CONCURRENT_REQUESTS: usize = 16;
+
+/// The name makes the webhook treat these writes like kubectl's.
+pub const WRITE: Write = Write { manager: "kubectl-driftgate", dry_run: false };
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// The namespace; for serve, driftgate's own
+    #[arg(short, long, global = true)]
+    namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, global = true)]
+    all_namespaces: bool,
+    /// The kubeconfig context
+    #[arg(long, global = true)]
+    context: Option<String>,
+    /// The kubeconfig file, in place of $KUBECONFIG
+    #[arg(long, global = true)]
+    kubeconfig: Option<PathBuf>,
+    /// Print JSON or YAML instead of a table
+    #[arg(short, long, global = true)]
+    output: Option<Format>,
+    /// Where driftgate is installed [default: from its webhook configuration, else driftgate-system]
+    #[arg(long, global = true)]
+    driftgate_namespace: Option<String>,
+}
+
+pub struct Session {
+    pub cluster: Cluster,
+    pub namespace: String,
+    pub all_namespaces: bool,
+    pub format: Option<Format>,
+    home: Option<String>,
+}
+
+impl Session {
+    pub async fn connect(globals: Globals) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions { context: globals.context, ..KubeConfigOptions::default() };
+        // The parser's message can quote a line with a token in it.
+        let unreadable = |error: kube::config::KubeconfigError| {
+            anyhow!("cannot load the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default())
+        };
+        let config = match (globals.kubeconfig, &options.context) {
+            (Some(path), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path).map_err(unreadable)?, &options)
+                    .await
+                    .map_err(unreadable)?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(unreadable)?,
+            (None, None) => Config::infer()
+                .await
+                .map_err(|_| anyhow!("found no usable kubeconfig: set KUBECONFIG or pass --kubeconfig"))?,
+        };
+        let namespace = globals.namespace.unwrap_or_else(|| config.default_namespace.clone());
+        let cluster = Cluster::new(config.try_into().map_err(ApiError::from)?);
+        Ok(Self {
+            cluster,
+            namespace,
+            all_namespaces: globals.all_namespaces,
+            format: globals.output,
+            home: globals.driftgate_namespace,
+        })
+    }
+
+    /// The namespace to list in; empty for all.
+    pub fn scope(&self) -> &str {
+        if self.all_namespaces { "" } else { &self.namespace }
+    }
+
+    /// driftgate's own namespace.
+    pub async fn home(&self) -> String {
+        let configured = async || {
+            let configurations = certs::configurations(&self.cluster).await.ok()?;
+            Some(
+                configurations
+                    .first()?
+                    .object
+                    .json()
+                    .get("webhooks")?
+                    .items()
+                    .next()?
+                    .text(&["clientConfig", "service", "namespace"])?
+                    .into(),
+            )
+        };
+        match &self.home {
+            Some(home) => home.clone(),
+            None => configured().await.unwrap_or(DEFAULT_HOME.into()),
+        }
+    }
+
+    /// None if driftgate is not installed. A policy that cannot be read is taken to be the default.
+    pub async fn policy(&self) -> anyhow::Result<Option<Policy>> {
+        let parsed = match self.cluster.get(&Resource::core("ConfigMap"), &self.home().await, policy::CONFIG_MAP).await
+        {
+            Ok(None) => return Ok(None),
+            Ok(Some(stored)) => {
+                Policy::from_config_map(stored.object.json().text(&["data", policy::KEY])).map_err(|_| "is invalid")
+            }
+            Err(error) if error.code == ApiError::FORBIDDEN => Err("is not yours to read"),
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Some(parsed.unwrap_or_else(|why| {
+            output::note(&format!("note: the policy {why}, so predictions assume the default one"));
+            Policy::default()
+        })))
+    }
+
+    /// Reads `KIND/NAME` as kubectl does: `deploy/web`, `Deployment/web`, `widgets.example.com/a`.
+    pub async fn resolve<'a>(&self, reference: &'a str) -> anyhow::Result<(Resource, &'a str)> {
+        let (kind, name) = reference
+            .split_once('/')
+            .with_context(|| format!("expected KIND/NAME, such as deployment/web, not {reference:?}"))?;
+        let typed = kind.to_lowercase();
+        let (word, group) = typed.split_once('.').map_or((typed.as_str(), None), |(word, group)| (word, Some(group)));
+        let is_named = |resource: &Resource| {
+            resource.plural == word
+                || resource.kind.eq_ignore_ascii_case(word)
+                || resource.short_names.iter().any(|short| short == word)
+        };
+        let found = self
+            .cluster
+            .all_resources()
+            .await?
+            .into_iter()
+            .find(|resource| is_named(resource) && group.is_none_or(|group| group == resource.group()));
+        Ok((found.with_context(|| format!("the server has no resource type {kind:?}"))?, name))
+    }
+
+    pub async fn object(&self, reference: &str) -> anyhow::Result<Live> {
+        let (resource, name) = self.resolve(reference).await?;
+        let place = if resource.namespaced { format!(" in namespace {}", self.namespace) } else { String::new() };
+        self.cluster
+            .get(&resource, &self.namespace, name)
+            .await?
+            .with_context(|| format!("{reference} was not found{place}"))
+    }
+}
+
+/// Runs many requests, in order and a few at a time, with a progress bar if standard error is a terminal.
+pub async fn in_parallel<T, F: Future<Output = T>>(
+    what: &'static str,
+    requests: impl IntoIterator<Item = F>,
+) -> Vec<T> {
+    let requests: Vec<_> = requests.into_iter().collect();
+    let style = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len}").expect("the template is valid");
+    let bar = ProgressBar::new(requests.len() as u64)
+        .with_style(style)
+        .with_message(what)
+        .with_finish(ProgressFinish::AndClear);
+    stream::iter(requests).buffered(CONCURRENT_REQUESTS).inspect(|_| bar.inc(1)).collect().await
+}

@@ -1,0 +1,38 @@
+//! Asking the API server what a user may do.
+
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::{Api, api::PostParams};
+
+use super::{Cluster, Result};
+use crate::decide::{Access, User};
+
+impl Cluster {
+    pub async fn may(&self, user: &User, access: &Access) -> Result<bool> {
+        let (verb, group, resource, namespace, name) = match access {
+            Access::Override { namespace } => ("use", "driftgate.io", "overrides".into(), namespace, None),
+            Access::Patch { id, api_version } => {
+                let Some(resource) = self.resource(api_version, &id.kind).await? else { return Ok(false) };
+                ("patch", id.group.as_str(), resource.plural, &id.namespace, Some(id.name.clone()))
+            }
+        };
+        let spec = SubjectAccessReviewSpec {
+            user: Some(user.username.clone()),
+            uid: user.uid.clone(),
+            groups: Some(user.groups.clone()),
+            extra: Some(user.extra.clone()),
+            resource_attributes: Some(ResourceAttributes {
+                verb: Some(verb.into()),
+                group: Some(group.into()),
+                resource: Some(resource),
+                namespace: Some(namespace.clone()),
+                name,
+                ..ResourceAttributes::default()
+            }),
+            ..SubjectAccessReviewSpec::default()
+        };
+        let review = Api::all(self.client.clone())
+            .create(&PostParams::default(), &SubjectAccessReview { spec, ..Default::default() })
+            .await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+}

@@ -1,0 +1,152 @@
+//! Reading and patching objects of any kind.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use json_patch::PatchOperation;
+use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams};
+
+use super::{ApiError, Cluster, Resource, Result, discovery::segment, found};
+use crate::{
+    decide::{Kinds, Live, Parent, Target},
+    field::{Doc, Json, Path},
+    owner::ObjectId,
+};
+
+const PAGE: u32 = 500;
+const CONCURRENT_LISTS: usize = 16;
+
+/// Who a write is credited to, and whether it is only tried.
+#[derive(Clone, Copy)]
+pub struct Write {
+    pub manager: &'static str,
+    pub dry_run: bool,
+}
+
+impl Write {
+    pub const SERVER: Self = Self { manager: "driftgate", dry_run: false };
+}
+
+impl Resource {
+    fn live(&self, object: Doc) -> Live {
+        Live { target: Target::new(&self.api_version, &self.kind, object.json()), object }
+    }
+}
+
+impl Cluster {
+    pub async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Live>> {
+        let request = resource.request(namespace).get(&segment(name), &GetParams::default())?;
+        Ok(found(self.client.request(request).await)?.map(|object| resource.live(object)))
+    }
+
+    pub async fn get_target(&self, api_version: &str, id: &ObjectId) -> Result<Option<Live>> {
+        let Some(resource) = self.resource(api_version, &id.kind).await? else { return Ok(None) };
+        self.get(&resource, &id.namespace, &id.name).await
+    }
+
+    pub async fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<Vec<Live>> {
+        self.pages(resource, namespace, labels, kube::core::Request::list).await
+    }
+
+    pub async fn list_metadata(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<Vec<Live>> {
+        self.pages(resource, namespace, labels, kube::core::Request::list_metadata).await
+    }
+
+    async fn pages(&self, resource: &Resource, namespace: &str, labels: &str, build: BuildList) -> Result<Vec<Live>> {
+        let mut params = ListParams::default().labels(labels).limit(PAGE);
+        let mut objects = Vec::new();
+        loop {
+            let page: Doc = self.client.request(build(&resource.request(namespace), &params)?).await?;
+            objects.extend(
+                page.json().get("items").into_iter().flat_map(Json::items).map(|item| resource.live(item.to_doc())),
+            );
+            match page.json().meta("continue").filter(|token| !token.is_empty()) {
+                Some(token) => params = params.continue_token(token),
+                None => return Ok(objects),
+            }
+        }
+    }
+
+    pub async fn patch(&self, target: &Target, operations: Vec<PatchOperation>, write: Write) -> Result<Doc> {
+        let params =
+            PatchParams { field_manager: Some(write.manager.into()), dry_run: write.dry_run, ..PatchParams::default() };
+        let request = self.collection(target).await?.patch(
+            &segment(&target.id.name),
+            &params,
+            &Patch::Json::<()>(json_patch::Patch(operations)),
+        )?;
+        Ok(self.client.request(request).await?)
+    }
+
+    pub async fn create(&self, target: &Target, object: Json<'_>, write: Write) -> Result<Doc> {
+        let params = PostParams { field_manager: Some(write.manager.into()), dry_run: write.dry_run };
+        Ok(self
+            .client
+            .request(self.collection(target).await?.create(&params, object.to_value().to_string().into())?)
+            .await?)
+    }
+
+    pub async fn apply(&self, target: &Target, object: Json<'_>, write: Write) -> Result<Doc> {
+        let params = PatchParams { dry_run: write.dry_run, ..PatchParams::apply(write.manager) };
+        Ok(self
+            .client
+            .request(self.collection(target).await?.patch(&segment(&target.id.name), &params, &Patch::Apply(object))?)
+            .await?)
+    }
+
+    async fn collection(&self, target: &Target) -> Result<kube::core::Request> {
+        let unserved = || {
+            ApiError::new(
+                ApiError::NOT_FOUND,
+                format!("the cluster does not serve {} {}", target.api_version, target.id.kind),
+            )
+        };
+        Ok(self
+            .resource(&target.api_version, &target.id.kind)
+            .await?
+            .ok_or_else(unserved)?
+            .request(&target.id.namespace))
+    }
+
+    /// The objects of these kinds that match any of the label selectors. Kinds that are not served have none.
+    pub async fn labelled(&self, kinds: &Kinds, selectors: &[&str]) -> Result<BTreeMap<ObjectId, Live>> {
+        let list = async |(api_version, kind, namespace): &(String, String, String), selector: &str| match self
+            .resource(api_version, kind)
+            .await?
+        {
+            Some(resource) => found(self.list(&resource, namespace, selector).await).map(Option::unwrap_or_default),
+            None => Ok(Vec::new()),
+        };
+        let lists: Vec<_> =
+            kinds.iter().flat_map(|kind| selectors.iter().map(|selector| list(kind, selector))).collect();
+        let lists: Vec<Vec<Live>> = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS).try_collect().await?;
+        Ok(lists.into_iter().flatten().map(|live| (live.target.id.clone(), live)).collect())
+    }
+
+    /// The object behind a Scale, and where it keeps its count.
+    pub async fn parent(&self, scale: &Target, plural: &str) -> Result<Option<Parent>> {
+        let Some(resource) = self.find_resource(&scale.api_version, |resource| resource.plural == plural).await? else {
+            return Ok(None);
+        };
+        let Some(live) = self.get(&resource, &scale.id.namespace, &scale.id.name).await? else { return Ok(None) };
+        if live.target.id.is_built_in() {
+            return Ok(Some(Parent { live, replicas: Path::of(&["spec", "replicas"]) }));
+        }
+        let id = ObjectId {
+            kind: "CustomResourceDefinition".into(),
+            name: format!("{plural}.{}", resource.group()),
+            ..ObjectId::default()
+        };
+        let definition = self.get_target("apiextensions.k8s.io/v1", &id).await?;
+        let versions = definition
+            .iter()
+            .filter_map(|definition| definition.object.json().at(&["spec", "versions"]))
+            .flat_map(Json::items);
+        let mut served = versions.filter(|version| version.text(&["name"]) == scale.api_version.rsplit('/').next());
+        let path = served.find_map(|version| version.text(&["subresources", "scale", "specReplicasPath"]));
+        Ok(path.map(|path| Parent { live, replicas: Path::of(&path.split('.').skip(1).collect::<Vec<_>>()) }))
+    }
+}
+
+type BuildList =
+    fn(&kube::core::Request, &ListParams) -> std::result::Result<hyper::Request<Vec<u8>>, kube::core::request::Error>;

@@ -1,0 +1,102 @@
+//! One write request, in the terms that deciding needs.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{
+    field::{Doc, Json, Manager, is_kubectl, last_writer},
+    owner::ObjectId,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub username: String,
+    pub uid: Option<String>,
+    pub groups: Vec<String>,
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+/// One particular object, and the API version to reach it by.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub id: ObjectId,
+    pub api_version: String,
+    pub uid: String,
+}
+
+impl Target {
+    pub fn new(api_version: &str, kind: &str, object: Json) -> Self {
+        Self {
+            id: ObjectId::new(api_version, kind, object),
+            api_version: api_version.into(),
+            uid: object.meta("uid").unwrap_or_default().into(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Change {
+    pub request_uid: String,
+    pub operation: Operation,
+    /// For a scale, the parent, with the kind left open.
+    pub target: Target,
+    /// For a scale, the parent's resource, such as `deployments`.
+    pub scale_of: Option<String>,
+    pub user: User,
+    pub field_manager: Option<String>,
+    pub dry_run: bool,
+    pub old: Option<Doc>,
+    pub new: Option<Doc>,
+}
+
+impl Change {
+    /// The program that sent an update. `kubectl scale` and `rollout undo` show only in managedFields.
+    pub fn client(&self) -> Option<&str> {
+        let credited = || last_writer(self.old.as_ref()?.json(), self.new.as_ref()?.json()).map(Manager::name);
+        self.field_manager.as_deref().or_else(credited)
+    }
+
+    /// Whether the request names a field manager that is not kubectl's, as all of Helm's writes do.
+    pub fn names_a_tool(&self) -> bool {
+        self.field_manager.as_deref().is_some_and(|manager| !is_kubectl(manager))
+    }
+
+    pub fn is_by_controller(&self) -> bool {
+        self.user.username.starts_with("system:serviceaccount:") && !self.client().is_some_and(is_kubectl)
+    }
+
+    /// A dry run by a diff plugin, Flux or Terraform, which shows what its real run would do.
+    pub fn is_preview(&self) -> bool {
+        self.dry_run && self.operation != Operation::Delete && !self.client().is_some_and(is_kubectl)
+    }
+}
+
+/// An update of an object, or a scale seen as an update of its parent.
+pub(super) struct Update<'a> {
+    pub change: &'a Change,
+    pub target: &'a Target,
+    pub old: Json<'a>,
+    pub new: Json<'a>,
+}
+
+impl Update<'_> {
+    /// Whether only status, finalizers, owner references and the like differ.
+    pub fn is_bookkeeping(&self) -> bool {
+        fn content(object: Json<'_>) -> impl Iterator<Item = (&str, Json<'_>)> {
+            object.entries().filter(|(key, _)| !matches!(*key, "metadata" | "status"))
+        }
+        let same = |section| self.old.at(&["metadata", section]) == self.new.at(&["metadata", section]);
+        content(self.old).eq(content(self.new)) && same("labels") && same("annotations")
+    }
+}

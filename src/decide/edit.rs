@@ -1,0 +1,112 @@
+//! A write by someone other than the owner.
+
+use super::{
+    Change, Facts, Fate, Field, Finding, Guard, Need, Topic, Verdict, Voice, change::Update, drift, fate::Clash, hold,
+    overrides,
+};
+use crate::{
+    field::{Edit, PathSet},
+    marks::{DriftKind, Entry, Mark, Overrides, Record, Source},
+    owner::{Owner, addon::LAST_APPLIED},
+    policy::Mode,
+};
+
+pub(super) struct Judged {
+    pub verdict: Verdict,
+    /// The record's entries for the drift that this write causes.
+    pub entries: Vec<Entry>,
+}
+
+pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: &Facts) -> Result<Judged, Need> {
+    let Update { change, old, new, .. } = *update;
+    let shape = guard.target.id.shape(new);
+    let manifests = guard.ownership.manifests();
+    let mut edits = drift::edits(&shape, old, new, &manifests);
+
+    let overrides = overrides::after_edit(update, !edits.is_empty());
+    let mut verdict: Verdict = overrides::guarded(update, guard, overrides, facts)?.into_iter().collect();
+    if verdict.refuses() {
+        return Ok(Judged { verdict, entries: Vec::new() });
+    }
+    let keep = overrides.keep(guard.now);
+    let source = if change.is_by_controller() { Source::Controller } else { Source::Person };
+    if let (Source::Controller, Some(keep)) = (source, &keep) {
+        hold::against_controller(update, guard, keep, &mut edits, &mut record, &mut verdict);
+    }
+
+    let user = &change.user;
+    let trusted = change.is_preview() || guard.ownership.employs(user);
+    let recorded: PathSet = record.fields.iter().map(|entry| &entry.path).collect();
+    let (mut entries, mut fields) = (Vec::new(), Vec::new());
+    for edit in
+        edits.iter().filter(|edit| !trusted && !guard.settings.allows(&user.username, &user.groups, Some(&edit.path)))
+    {
+        let kind = drift::of_edit(edit, recorded.overlaps(&edit.path));
+        let Some(kind) = kind.filter(|kind| (*kind, source) != (DriftKind::Added, Source::Controller)) else {
+            continue;
+        };
+        let entry = Entry {
+            path: edit.path.clone(),
+            kind,
+            by: user.username.clone(),
+            at: Some(guard.now),
+            source,
+            moved: None,
+        };
+        let fate = guard.fate(
+            &Clash { entry: &entry, live: edit.after, wanted: edit.declared[0] },
+            &shape,
+            keep.as_ref(),
+            true,
+        );
+        fields.push(Field::new(&edit.path, kind, edit.before, edit.after).fated(fate));
+        entries.push(entry);
+    }
+    if !fields.is_empty() {
+        // A keep on a part of a value protects the value, but opens only that part to edits.
+        let all_kept = keep.as_ref().is_some_and(|keep| fields.iter().all(|field| keep.covers(&field.path)));
+        verdict.findings.push(guard.finding(overrides, voice(guard, overrides, all_kept), Topic::Edit, fields));
+    }
+
+    rewrite(&mut record, &edits, &entries, |entry| drift::remains(entry, new, &manifests).is_some());
+    // A keep must cover earlier drift even after a hold has made the owner its only claimant.
+    if record.partial || (keep.is_some() && overrides.keep != Overrides::of(old).keep) {
+        (record.fields, record.partial) = (drift::current(&shape, new, &manifests, &record), false);
+    }
+    verdict.marks = guard.marks(record, overrides, new);
+    if guard.ownership.owner == Owner::Addon {
+        verdict.marks.push(Mark::annotation(LAST_APPLIED, old.annotation(LAST_APPLIED)));
+    }
+    Ok(Judged { verdict, entries })
+}
+
+/// Replaces the record's entries for the edited fields. An entry above an edit, such as a container
+/// that was added by hand, stands for that edit too.
+fn rewrite(record: &mut Record, edits: &[Edit], entries: &[Entry], remains: impl Fn(&Entry) -> bool) {
+    let edited: PathSet = edits.iter().map(|edit| &edit.path).collect();
+    record.fields.retain(|entry| !edited.covers(&entry.path) && (!edited.overlaps(&entry.path) || remains(entry)));
+    let standing: PathSet = record.fields.iter().map(|entry| &entry.path).collect();
+    record.note(entries.iter().filter(|entry| !standing.covers(&entry.path)).cloned().collect());
+}
+
+pub(super) fn delete(change: &Change, guard: &Guard) -> Option<Finding> {
+    let overrides = Overrides::of(guard.stored);
+    let exempt =
+        guard.settings.mode == Mode::Off || guard.settings.allows(&change.user.username, &change.user.groups, None);
+    (!exempt).then(|| {
+        guard.finding(
+            overrides,
+            voice(guard, overrides, false),
+            Topic::Edit,
+            vec![Field::whole_object().fated(Fate::ComesBack)],
+        )
+    })
+}
+
+fn voice(guard: &Guard, overrides: Overrides, all_kept: bool) -> Voice {
+    match guard.settings.mode {
+        Mode::Off | Mode::Annotate => Voice::Quiet,
+        Mode::Deny if !all_kept => Voice::refusal(guard.is_unlocked(overrides)),
+        Mode::Warn | Mode::Deny => Voice::Warn,
+    }
+}

@@ -1,0 +1,140 @@
+//! The owner's write to a marked object: kept fields hold their live values, resets complete, and
+//! the record follows.
+
+use serde_json::Value;
+
+use super::{Fate, Field, Guard, Topic, Verdict, Voice, change::Update, drift, frozen, overrides, upgrade::Meeting};
+use crate::{
+    field::{Doc, Edit, Json, Match, Path, PathSet, Place, compare, last_writer, restore},
+    marks::{DriftKind, Keep, Overrides, Record},
+    owner::{
+        Owner,
+        helm::{RELEASE_NAME, RELEASE_NAMESPACE},
+    },
+    policy::Frozen,
+};
+
+pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verdict {
+    let Update { old, new, .. } = *update;
+    let manifests = guard.ownership.manifests();
+    let wanted = manifests[0];
+    let overrides = overrides::after_owner(old, new, &manifests[1..]);
+    let shape = guard.target.id.shape(old);
+    // The addon manager cannot be refused without stopping its pruning, so frozen fields are held.
+    let holds_frozen = guard.ownership.owner == Owner::Addon && !guard.is_unlocked(overrides);
+    let meeting = Meeting::new(guard, &shape, &record, overrides, holds_frozen);
+
+    let mut edits = drift::edits(&shape, old, new, &manifests);
+    let mut held: Vec<_> = edits.extract_if(.., |edit| meeting.holds(edit) && !is_adoption(edit)).collect();
+    let mut verdict = Verdict::default();
+    let really_held: PathSet = held.iter().map(|edit| &edit.path).collect();
+    let kept = meeting.fields_where(|field| field.fate == Some(Fate::Kept) && really_held.overlaps(&field.path));
+    let lost = meeting.fields_where(|field| field.fate.is_some_and(Fate::is_loss));
+    for (topic, fields) in [(Topic::Held, kept), (Topic::Met, lost)] {
+        if !fields.is_empty() {
+            verdict.findings.push(guard.finding(overrides, Voice::Quiet, topic, fields));
+        }
+    }
+
+    if guard.ownership.owner == Owner::Addon {
+        let voice = if guard.settings.frozen == Frozen::Deny { Voice::refusal(!holds_frozen) } else { Voice::Warn };
+        held.extend(edits.extract_if(.., |edit| {
+            let Some(moved) = frozen::moves(guard, edit) else { return false };
+            let topic = Topic::Frozen { cause: frozen::Cause::AddonManifest, revision: None };
+            let (voice, field) = if voice == Voice::Refuse {
+                (Voice::Warn, moved.field.fated(Fate::Frozen))
+            } else {
+                (voice, moved.field)
+            };
+            let holds = field.fate.is_some();
+            verdict.findings.push(guard.finding(overrides, voice, topic, vec![field]));
+            holds
+        }));
+    }
+
+    // An apply replaces a map that the server treats as one value, additions and all.
+    if last_writer(old, new).is_some_and(|writer| writer.applies()) {
+        let staying: PathSet =
+            meeting.fields.iter().filter(|field| field.fate == Some(Fate::Stays)).map(|field| &field.path).collect();
+        held.extend(edits.extract_if(.., |edit| edit.after.is_none() && staying.covers(&edit.path)));
+    }
+    let written: PathSet = edits.iter().map(|edit| &edit.path).collect();
+    let resets: Vec<_> = meeting
+        .fields
+        .iter()
+        .filter(|field| is_unfinished_reset(field, new, &written))
+        .map(|field| &field.path)
+        .collect();
+    verdict.rewritten = rewritten(new, [(wanted, resets), (old, held.iter().map(|edit| &edit.path).collect())]);
+
+    let result = verdict.rewritten.as_ref().map(Doc::from);
+    let result = result.as_ref().map_or(new, Doc::json);
+    record.note(meeting.kept_entries());
+    record.fields.retain(|entry| !written.covers(&entry.path));
+    record.fields = if record.partial {
+        drift::current(&shape, result, &[wanted], &record)
+    } else {
+        drift::remaining(&record, result, &[wanted])
+    };
+    record.partial = false;
+    verdict.marks = guard.marks(record, overrides, result);
+    verdict
+}
+
+/// Takes out of `edits` those by which a controller would restore a kept field's declared value.
+pub(super) fn against_controller(
+    update: &Update,
+    guard: &Guard,
+    keep: &Keep,
+    edits: &mut Vec<Edit>,
+    record: &mut Record,
+    verdict: &mut Verdict,
+) {
+    let entries = drift::current(&guard.target.id.shape(update.old), update.old, &guard.ownership.manifests(), record);
+    let drifted: PathSet = entries.iter().map(|entry| &entry.path).collect();
+    let restores = |edit: &Edit| {
+        drift::of_edit(edit, true).is_none() && (edit.declared[0].is_some() || drifted.covers(&edit.path))
+    };
+    let held: Vec<_> =
+        edits.extract_if(.., |edit| restores(edit) && keep.holds(edit, || edit.changes_any(&drifted))).collect();
+    if held.is_empty() {
+        return;
+    }
+    record.note(entries);
+    let field = |edit: &Edit| Field {
+        entry: record.find(&edit.path).cloned(),
+        ..Field::new(&edit.path, DriftKind::Changed, edit.before, edit.after).fated(Fate::Kept)
+    };
+    verdict.findings.push(guard.finding(
+        Overrides::of(update.old),
+        Voice::Warn,
+        Topic::Held,
+        held.iter().map(field).collect(),
+    ));
+    verdict.rewritten = rewritten(update.new, [(update.old, held.iter().map(|edit| &edit.path).collect())]);
+}
+
+fn is_adoption(edit: &Edit) -> bool {
+    matches!(edit.path.keys().next(), Some(RELEASE_NAME | RELEASE_NAMESPACE)) && edit.before.is_some()
+}
+
+/// Helm merges field by field, which leaves a mix of both versions in a value that is one whole.
+/// A plain value that Helm wrote is left alone, as another webhook may have rewritten it.
+fn is_unfinished_reset(field: &Field, new: Json, written: &PathSet) -> bool {
+    if field.fate != Some(Fate::Reset) {
+        return false;
+    }
+    let value = field.path.get(new);
+    let is_mix = field.kind == DriftKind::Changed && value.is_some_and(Json::is_container);
+    compare(field.after.as_ref().map(Doc::json), value, Place::of(&field.path)) != Match::Same
+        && (is_mix || !written.overlaps(&field.path))
+}
+
+/// `object` with fields copied in from other versions of it; none if there is nothing to copy.
+fn rewritten<const N: usize>(object: Json, sources: [(Json, Vec<&Path>); N]) -> Option<Value> {
+    let mut result = None;
+    for (source, paths) in sources.into_iter().filter(|(_, paths)| !paths.is_empty()) {
+        restore(result.get_or_insert_with(|| object.to_value()), &source.to_value(), paths);
+    }
+    result
+}

@@ -1,0 +1,166 @@
+//! What was decided, before it is put into words, patches and audit records.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Change, Fate, Target, frozen::Cause};
+use crate::{
+    field::{Doc, Json, Path},
+    marks::{DRIFT, DriftKind, Entry, Keep, Mark, OverrideError, STAMP},
+    owner::{Declared, Owner},
+    policy::PolicyError,
+};
+
+#[derive(Default)]
+pub struct Verdict {
+    pub findings: Vec<Finding>,
+    /// The object to store in place of the request's, when fields are held or reset.
+    pub rewritten: Option<Value>,
+    pub marks: Vec<Mark>,
+    pub amendments: Vec<Amendment>,
+}
+
+impl Verdict {
+    /// Lets a write through with only the stored record and stamp carried over. Helm drops the stamp
+    /// each time it rewrites a release record.
+    pub fn preserving(change: &Change) -> Self {
+        let stored = change
+            .old
+            .iter()
+            .flat_map(|old| [DRIFT, STAMP].map(|key| Mark::annotation(key, old.json().annotation(key))));
+        Self { marks: stored.collect(), ..Self::default() }
+    }
+
+    pub fn refuses(&self) -> bool {
+        self.findings.iter().any(|finding| finding.voice == Voice::Refuse)
+    }
+}
+
+impl FromIterator<Finding> for Verdict {
+    fn from_iter<I: IntoIterator<Item = Finding>>(findings: I) -> Self {
+        Self { findings: findings.into_iter().collect(), ..Self::default() }
+    }
+}
+
+pub struct Finding {
+    pub subject: Subject,
+    pub voice: Voice,
+    pub topic: Topic,
+    pub fields: Vec<Field>,
+}
+
+impl Finding {
+    /// A finding that involves no owner and no field.
+    pub(super) fn plain(target: &Target, voice: Voice, topic: Topic) -> Self {
+        Self { subject: Subject { target: target.clone(), ..Subject::default() }, voice, topic, fields: Vec::new() }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Subject {
+    pub target: Target,
+    pub owner: Option<Owner>,
+    pub rule: Option<String>,
+    pub hint: Option<String>,
+    pub reason: Option<String>,
+    /// The keep in force, and whether one has expired instead.
+    pub keep: Option<Keep>,
+    pub keep_expired: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Voice {
+    Quiet,
+    Warn,
+    /// A refusal that an override turned into a warning.
+    Overridden,
+    Refuse,
+}
+
+impl Voice {
+    pub(super) fn refusal(overridden: bool) -> Self {
+        if overridden { Self::Overridden } else { Self::Refuse }
+    }
+}
+
+#[derive(Debug)]
+pub enum Topic {
+    /// Someone other than the owner edits or deletes.
+    Edit,
+    /// The owner is about to write, and meets drift.
+    Met,
+    /// Drift stands in the way of an upgrade under `onUpgrade: refuse`.
+    Unsettled,
+    /// A write was kept from changing kept fields.
+    Held,
+    /// `revision` is the Helm revision that would move the field.
+    Frozen {
+        cause: Cause,
+        revision: Option<u32>,
+    },
+    /// A keep or an unlock was set.
+    Override {
+        keep: Option<String>,
+        keep_until: Option<String>,
+        unlock_until: Option<String>,
+    },
+    /// A keep names paths that match nothing yet.
+    IdleKeep(Vec<Path>),
+    BadOverride(OverrideError),
+    /// Setting an override, or else changing labels, needs the override right.
+    NotPermitted {
+        relabel: bool,
+    },
+    BadPolicy(PolicyError),
+}
+
+/// One field, or with an empty path the whole object, going from `before` to `after`.
+#[derive(Clone)]
+pub struct Field {
+    pub path: Path,
+    pub kind: DriftKind,
+    pub before: Option<Doc>,
+    pub after: Option<Doc>,
+    pub fate: Option<Fate>,
+    /// The earlier edit that this is about.
+    pub entry: Option<Entry>,
+}
+
+impl Field {
+    pub(super) fn new(path: &Path, kind: DriftKind, before: Option<Json>, after: Option<Json>) -> Self {
+        Self {
+            path: path.clone(),
+            kind,
+            before: before.map(Json::to_doc),
+            after: after.map(Json::to_doc),
+            fate: None,
+            entry: None,
+        }
+    }
+
+    pub(super) fn fated(self, fate: Fate) -> Self {
+        Self { fate: Some(fate), ..self }
+    }
+
+    pub(super) fn whole_object() -> Self {
+        Self::new(&Path::default(), DriftKind::Deleted, None, None)
+    }
+}
+
+/// A write of driftgate's own, to another object than the one in the request.
+#[derive(Clone, Default)]
+pub struct Amendment {
+    pub target: Target,
+    /// It applies only while the object has these values.
+    pub expects: Vec<(Path, Option<Doc>)>,
+    /// Whether it has to wait for the request to commit.
+    pub follows_commit: bool,
+    /// Where to copy the `expects` fields from, for a reset.
+    pub reset_to: Option<Arc<Declared>>,
+    pub unclaim: Vec<Path>,
+    /// Changes to the drift record.
+    pub release: Option<String>,
+    pub forget: Vec<Path>,
+    pub note: Vec<Entry>,
+}

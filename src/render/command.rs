@@ -1,0 +1,57 @@
+//! The commands that messages suggest. Each works as pasted into a shell.
+
+use std::borrow::Cow;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    decide::Subject,
+    field::Path,
+    marks::{KEEP, KEEP_UNTIL, Keep, UNLOCK_UNTIL},
+    owner::Owner,
+};
+
+/// Past this, a list of paths would crowd out the warnings themselves.
+const MAX_KEEP: usize = 1000;
+
+fn quote(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or("''".into())
+}
+
+fn in_namespace(program: &str, namespace: &str) -> String {
+    if namespace.is_empty() { program.into() } else { format!("{program} -n {}", quote(namespace)) }
+}
+
+/// `kubectl [-n NAMESPACE] VERB KIND/NAME ARGUMENTS`
+pub fn kubectl(subject: &Subject, verb: &str, arguments: &str) -> String {
+    let id = &subject.target.id;
+    format!("{} {verb} {} {arguments}", in_namespace("kubectl", &id.namespace), quote(&id.to_string()))
+}
+
+/// `driftgate [-n NAMESPACE] VERB KIND/NAME [PATH...]`
+pub fn driftgate<'a>(subject: &Subject, verb: &str, paths: impl IntoIterator<Item = &'a Path>) -> String {
+    let id = &subject.target.id;
+    let release = subject.owner.as_ref().and_then(Owner::release).filter(|_| id.namespace.is_empty());
+    let paths: String = paths.into_iter().map(|path| format!(" {}", quote(&path.to_string()))).collect();
+    let paths = if paths.len() > MAX_KEEP { "" } else { &paths };
+    format!(
+        "{} {verb} {}{paths}",
+        in_namespace("driftgate", release.map_or(&id.namespace, |release| &release.namespace)),
+        quote(&id.to_string())
+    )
+}
+
+pub fn keep<'a>(subject: &'a Subject, paths: impl IntoIterator<Item = &'a Path>) -> String {
+    let value = Keep::widened(subject.keep.as_ref(), paths);
+    let value = if value.len() > MAX_KEEP && subject.keep.is_none() { "edits" } else { &value };
+    let expiry = if subject.keep_expired { format!(" {KEEP_UNTIL}-") } else { String::new() };
+    kubectl(subject, "annotate --overwrite", &format!("{KEEP}={}{expiry}", quote(value)))
+}
+
+pub fn unkeep(subject: &Subject) -> String {
+    kubectl(subject, "annotate", &format!("{KEEP}-"))
+}
+
+pub fn unlock(subject: &Subject, now: Timestamp) -> String {
+    kubectl(subject, "annotate --overwrite", &format!("{UNLOCK_UNTIL}={:.0}", now + SignedDuration::from_hours(1)))
+}

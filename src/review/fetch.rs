@@ -1,0 +1,80 @@
+//! Meeting a decision's need: from memory where that is allowed, else from the API server.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout_at};
+
+use super::{Fault, Reviewer};
+use crate::{
+    cluster::{ReleaseError, Resource},
+    decide::{Change, Facts, Need},
+};
+
+/// An access review ends this long before the deadline, so that its failure refuses the override
+/// rather than becoming a fault that would let it through.
+const ACCESS_MARGIN: Duration = Duration::from_millis(1000);
+
+impl Reviewer {
+    pub(super) async fn fetch(
+        &self,
+        need: Need,
+        change: &Change,
+        facts: &mut Facts<'_>,
+        deadline: Instant,
+    ) -> Result<(), Fault> {
+        match need {
+            Need::Fresh => facts.refresh(),
+            Need::History(storage)
+                if !facts.fresh
+                    && let Some(history) = self.mirrors.history(&storage) =>
+            {
+                facts.histories.push((storage, history))
+            }
+            Need::Namespace(name)
+                if !facts.fresh
+                    && let Some(namespace) = self.mirrors.namespace(&name) =>
+            {
+                drop(facts.namespaces.insert(name, Some(namespace)))
+            }
+            Need::Release(id) if let Some(release) = self.releases.cached(&id) => facts.releases.push((id, release?)),
+            // Boxed, so that the usual review does not carry the state of a request that it never makes.
+            need => Box::pin(self.ask(need, change, facts, deadline)).await?,
+        }
+        Ok(())
+    }
+
+    async fn ask(&self, need: Need, change: &Change, facts: &mut Facts<'_>, deadline: Instant) -> Result<(), Fault> {
+        let cluster = &self.cluster;
+        match need {
+            Need::Fresh => facts.refresh(),
+            Need::History(storage) => {
+                let history = cluster.history(&storage).await?;
+                facts.histories.push((storage, Arc::new(history)));
+            }
+            Need::Namespace(name) => {
+                let namespace = cluster.get(&Resource::core("Namespace"), "", &name).await?;
+                facts.namespaces.insert(name, namespace.map(|namespace| Arc::new(namespace.object)));
+            }
+            Need::Release(id) => match self.releases.get(cluster, &id).await {
+                Err(ReleaseError::Gone(_)) if !facts.fresh => facts.refresh(),
+                release => facts.releases.push((id, release?)),
+            },
+            Need::Incoming(id) => {
+                facts.incoming = Some(self.releases.decode(&id, change.new.clone().ok_or(Fault::Panic)?).await?)
+            }
+            Need::Parent => {
+                facts.parent =
+                    Some(cluster.parent(&change.target, change.scale_of.as_deref().unwrap_or_default()).await?)
+            }
+            Need::Marked(kinds, labels) => facts.marked = Some(cluster.labelled(&kinds, labels).await?),
+            Need::Access(access) => {
+                let review = timeout_at(deadline - ACCESS_MARGIN, cluster.may(&change.user, &access)).await;
+                let allowed = review
+                    .map_or(Err(Fault::Timeout), |answer| Ok(answer?))
+                    .inspect_err(|fault| self.report(fault, "access review"));
+                facts.rights.push((access, allowed.unwrap_or(false)));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! One review from start to end: decide, fetch what is needed, act, and never fail by accident.
+
+mod amend;
+mod fetch;
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    audit::Audit,
+    cluster::{ApiError, Cluster, LivePolicy, Mirrors, ReleaseCache, ReleaseError},
+    decide::{Change, Facts, Verdict, decide},
+    marks::{Mark, PROBE},
+    metrics::Metrics,
+    render::{self, Answer},
+};
+
+pub struct Reviewer {
+    pub cluster: Cluster,
+    /// driftgate's own namespace.
+    pub home: String,
+    pub policy: LivePolicy,
+    pub mirrors: Mirrors,
+    pub audit: Audit,
+    pub metrics: Arc<Metrics>,
+    /// Writes that wait for their request to commit. Shutdown waits for them.
+    pub follow_ups: TaskTracker,
+    releases: ReleaseCache,
+}
+
+/// What a replica tells `doctor` about itself.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Health {
+    pub policy_problem: Option<String>,
+    pub certificate_expires: Timestamp,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("it took too long")]
+    Timeout,
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Record(#[from] ReleaseError),
+    #[error("no valid policy is loaded")]
+    NoPolicy,
+    #[error("too many scales are waiting to be recorded")]
+    Overload,
+    #[error("an internal error occurred")]
+    Panic,
+}
+
+impl Fault {
+    fn label(&self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Api(_) | Self::Record(ReleaseError::Api(_)) => "api",
+            Self::Record(_) => "record",
+            Self::NoPolicy => "policy",
+            Self::Overload => "overload",
+            Self::Panic => "panic",
+        }
+    }
+}
+
+impl Reviewer {
+    pub fn new(cluster: Cluster, home: String) -> Self {
+        let metrics = Arc::<Metrics>::default();
+        Self {
+            audit: Audit::new(&cluster, &home, metrics.clone()),
+            policy: LivePolicy::default(),
+            mirrors: Mirrors::default(),
+            releases: ReleaseCache::default(),
+            follow_ups: TaskTracker::new(),
+            cluster,
+            home,
+            metrics,
+        }
+    }
+
+    /// `fail_closed` marks a write that may undo a keep, which a fault must not let through.
+    pub async fn review(self: &Arc<Self>, change: &Change, time_allowed: Duration, fail_closed: bool) -> Answer {
+        let (now, deadline) =
+            (Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(), Instant::now() + time_allowed);
+        if change.dry_run && change.new.as_ref().is_some_and(|new| new.json().label(PROBE).is_some()) {
+            return render::answer(change, &self.health(), now);
+        }
+        let attempt =
+            tokio::time::timeout_at(deadline, AssertUnwindSafe(self.answer(change, now, deadline)).catch_unwind());
+        match attempt.await.unwrap_or(Ok(Err(Fault::Timeout))).unwrap_or(Err(Fault::Panic)) {
+            Ok(answer) => answer,
+            Err(fault) => {
+                self.report(&fault, &change.target.id.to_string());
+                render::fault(change, &fault.to_string(), fail_closed, now)
+            }
+        }
+    }
+
+    async fn answer(self: &Arc<Self>, change: &Change, now: Timestamp, deadline: Instant) -> Result<Answer, Fault> {
+        let policy = self.policy.get().ok_or(Fault::NoPolicy)?;
+        let mut facts = Facts::new(now, &policy, &self.home);
+        let verdict = loop {
+            match decide(change, &facts) {
+                Ok(verdict) => break verdict,
+                Err(need) => self.fetch(need, change, &mut facts, deadline).await?,
+            }
+        };
+        let answer = render::answer(change, &verdict, now);
+        if !change.dry_run {
+            Box::pin(self.act(verdict, &answer)).await?;
+        }
+        Ok(answer)
+    }
+
+    async fn act(self: &Arc<Self>, verdict: Verdict, answer: &Answer) -> Result<(), Fault> {
+        // A value is in the audit before anything is done that loses it.
+        futures::future::try_join_all(
+            answer.audit.iter().filter(|record| record.urgent).map(|record| self.audit.store_now(record)),
+        )
+        .await?;
+        if answer.refusal.is_none() {
+            self.amend(verdict.amendments).await?;
+        }
+        answer.audit.iter().for_each(|record| self.audit.record(record));
+        Ok(())
+    }
+
+    fn health(&self) -> Verdict {
+        let certificate_expires = Timestamp::from_second(self.metrics.certificate_expiry.get()).unwrap_or_default();
+        let health = serde_json::to_string(&Health { policy_problem: self.policy.problem(), certificate_expires });
+        Verdict { marks: vec![Mark::annotation(PROBE, health.ok())], ..Verdict::default() }
+    }
+
+    fn report(&self, fault: &Fault, object: &str) {
+        self.metrics.count_fault(fault.label());
+        tracing::warn!(object, cause = fault.to_string(), "fault");
+    }
+}

@@ -1,0 +1,125 @@
+//! The admission endpoint: routes, limits, and the way from bytes to an answer and back.
+
+mod listener;
+pub mod wire;
+
+pub use listener::{Shutdown, serve};
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    Router,
+    body::{Bytes, HttpBody},
+    extract::{Request, State},
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
+
+use crate::review::Reviewer;
+
+/// An update carries two objects of up to 3 MiB each.
+const MAX_REQUEST: usize = 8 << 20;
+const MAX_IN_FLIGHT: usize = 16 << 20;
+/// To wait for room among the requests in flight, and to send the body.
+const RECEIVE_WITHIN: Duration = Duration::from_secs(2);
+/// The part of the API server's timeout that is left for the answer to travel.
+const ANSWER_MARGIN: Duration = Duration::from_millis(500);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Mutate,
+    /// The entry with `failurePolicy: Fail`, for writes that may undo a keep.
+    MutateKept,
+    Validate,
+}
+
+struct Webhook {
+    reviewer: Arc<Reviewer>,
+    bytes_in_flight: Semaphore,
+}
+
+pub fn router(reviewer: Arc<Reviewer>) -> Router {
+    let route = |route| {
+        post(move |State(webhook): State<Arc<Webhook>>, request| async move { webhook.handle(route, request).await })
+    };
+    Router::new()
+        .route("/mutate", route(Route::Mutate))
+        .route("/mutate-kept", route(Route::MutateKept))
+        .route("/validate", route(Route::Validate))
+        .with_state(Arc::new(Webhook { reviewer, bytes_in_flight: Semaphore::new(MAX_IN_FLIGHT) }))
+}
+
+/// A request that gets no review. The API server then applies the entry's failure policy.
+struct Rejection(StatusCode, String);
+
+impl Webhook {
+    async fn handle(&self, route: Route, request: Request) -> Response {
+        match self.review(route, request).await {
+            Ok(body) => ([(CONTENT_TYPE, "application/json")], body).into_response(),
+            Err(Rejection(status, cause)) => {
+                self.reviewer.metrics.count_fault(if status == StatusCode::SERVICE_UNAVAILABLE {
+                    "overload"
+                } else {
+                    "request"
+                });
+                tracing::debug!(cause, "request rejected");
+                (status, format!("driftgate: {cause}\n")).into_response()
+            }
+        }
+    }
+
+    async fn review(&self, route: Route, request: Request) -> Result<Vec<u8>, Rejection> {
+        let arrived = Instant::now();
+        // The API server says how long it will wait.
+        let seconds = request
+            .uri()
+            .query()
+            .and_then(|query| query.strip_prefix("timeout=")?.strip_suffix('s')?.parse::<u8>().ok());
+        let patience = seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs(seconds.into()));
+        let (body, _room) = self.receive(request).await?;
+
+        let received = Instant::now();
+        let change = wire::change(&body).map_err(|cause| Rejection(StatusCode::BAD_REQUEST, cause))?;
+        drop(body);
+        let time_allowed = patience.saturating_sub(ANSWER_MARGIN + (received - arrived));
+        let mut answer = self.reviewer.review(&change, time_allowed, route == Route::MutateKept).await;
+        if route == Route::Validate {
+            answer.patch.clear();
+        }
+        let response = wire::response(&change, &answer);
+        self.reviewer.metrics.review_seconds.observe(received.elapsed().as_secs_f64());
+        Ok(response)
+    }
+
+    async fn receive(&self, request: Request) -> Result<(Bytes, SemaphorePermit<'_>), Rejection> {
+        let too_large = || {
+            Rejection(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may have at most {} MiB", MAX_REQUEST >> 20))
+        };
+        let size = request.body().size_hint().upper().map_or(MAX_REQUEST, |size| size.try_into().unwrap_or(usize::MAX));
+        if size > MAX_REQUEST {
+            return Err(too_large());
+        }
+        let room =
+            timeout(RECEIVE_WITHIN, self.bytes_in_flight.acquire_many(size as u32)).await.ok().and_then(Result::ok);
+        let room = room.ok_or_else(|| {
+            Rejection(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("more than {} MiB of requests are in flight", MAX_IN_FLIGHT >> 20),
+            )
+        })?;
+        let body = timeout(RECEIVE_WITHIN, axum::body::to_bytes(request.into_body(), size)).await;
+        let body = body.map_err(|_| {
+            Rejection(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {RECEIVE_WITHIN:?}"))
+        })?;
+        Ok((body.map_err(|_| too_large())?, room))
+    }
+}
