@@ -1,0 +1,23 @@
+//! driftgate on a real API server, with real kubectl, Helm 3 and Helm 4.
+
+/// Runs each `fn(Helm)` as two tests.
+macro_rules! on_both_helms {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn helm3() {
+                super::$test(sandbox::Helm::V3)
+            }
+
+            #[test]
+            fn helm4() {
+                super::$test(sandbox::Helm::V4)
+            }
+        }
+    )+};
+}
+
+mod fixture;
+
+mod edits;
+mod helm_writes;
