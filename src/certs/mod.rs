@@ -74,7 +74,7 @@ impl Serving {
     deprecated,
     reason = "ring has no post-quantum key exchange, but it is kube's provider, and only one may be enabled"
 )]
-fn provider() -> CryptoProvider {
+pub fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

@@ -48,8 +48,8 @@ impl Resource {
     }
 }
 
-/// Names come from manifests, and RBAC allows almost anything in them.
-pub(super) fn segment(name: &str) -> String {
+/// Namespaces and API versions come from manifests, which may be forged.
+fn segment(name: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     utf8_percent_encode(name, RESERVED).to_string()
 }

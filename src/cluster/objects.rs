@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use json_patch::PatchOperation;
 use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams};
 
-use super::{ApiError, Cluster, Resource, Result, discovery::segment, found};
+use super::{ApiError, Cluster, Resource, Result, found};
 use crate::{
     decide::{Kinds, Live, Parent, Target},
     field::{Doc, Json, Path},
@@ -35,7 +35,7 @@ impl Resource {
 
 impl Cluster {
     pub async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Live>> {
-        let request = resource.request(namespace).get(&segment(name), &GetParams::default())?;
+        let request = resource.request(namespace).get(name, &GetParams::default())?;
         Ok(found(self.client.request(request).await)?.map(|object| resource.live(object)))
     }
 
@@ -71,7 +71,7 @@ impl Cluster {
         let params =
             PatchParams { field_manager: Some(write.manager.into()), dry_run: write.dry_run, ..PatchParams::default() };
         let request = self.collection(target).await?.patch(
-            &segment(&target.id.name),
+            &target.id.name,
             &params,
             &Patch::Json::<()>(json_patch::Patch(operations)),
         )?;
@@ -90,7 +90,7 @@ impl Cluster {
         let params = PatchParams { dry_run: write.dry_run, ..PatchParams::apply(write.manager) };
         Ok(self
             .client
-            .request(self.collection(target).await?.patch(&segment(&target.id.name), &params, &Patch::Apply(object))?)
+            .request(self.collection(target).await?.patch(&target.id.name, &params, &Patch::Apply(object))?)
             .await?)
     }
 

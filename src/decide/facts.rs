@@ -11,7 +11,7 @@ use super::Target;
 use crate::{
     field::{Doc, Json, Path},
     owner::{
-        ObjectId,
+        Declared, ObjectId,
         helm::{History, RecordId, ReleaseId},
         release::Release,
     },
@@ -30,8 +30,12 @@ pub enum Need {
     /// The object that is being scaled.
     Parent,
     Access(Access),
-    /// The objects of these kinds that carry one of these labels.
-    Marked(Kinds, &'static [&'static str]),
+    /// The objects of these kinds that carry one of these labels, and some more.
+    Marked {
+        kinds: Kinds,
+        labels: &'static [&'static str],
+        also: Vec<Arc<Declared>>,
+    },
 }
 
 /// API version, kind and namespace.

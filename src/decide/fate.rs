@@ -100,7 +100,10 @@ impl Guard<'_> {
         let conflicts = || {
             let claims = shape.claims();
             let helm = drift::owners_manager(claims).map(Manager::name);
-            (entry.kind != DriftKind::Added || claims.is_inside_atomic(&entry.path))
+            // Helm claims a Secret's `stringData`, which nobody contests, and so overwrites `data`.
+            let as_string_data = Path::of(&["stringData", entry.path.keys().next().unwrap_or_default()]);
+            !(self.target.id.is("Secret") && claims.claimants(&as_string_data).next().is_some())
+                && (entry.kind != DriftKind::Added || claims.is_inside_atomic(&entry.path))
                 && claims.claimants(&entry.path).any(|manager| !(manager.applies() && Some(manager.name()) == helm))
         };
         match entry.kind {

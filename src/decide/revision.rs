@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     field::Json,
-    marks::{DRIFTED, KEPT, Origin, Overrides, Record, Stamp, UNFREEZE},
+    marks::{DRIFTED, KEEP, KEPT, Origin, Overrides, Record, Stamp, UNFREEZE},
     owner::{
         Declared, ObjectId,
         helm::{History, ReleaseId, Revision, Status},
@@ -131,7 +131,11 @@ fn marked<'a>(
         let claimed = ReleaseId::claimed(stored, &Record::of(stored)).filter(|claimed| *claimed == release.id);
         claimed.is_some_and(|claimed| claimed.storages(stored, facts.policy).contains(&revision.id.storage))
     };
-    let marked = facts.marked.as_ref().ok_or_else(|| Need::Marked(kinds(), marks))?;
+    // A keep that the chart declares has no label until the first write that driftgate sees.
+    let declaring_keeps =
+        || release.objects().filter(|object| object.json().annotation(KEEP).is_some()).cloned().collect();
+    let marked =
+        facts.marked.as_ref().ok_or_else(|| Need::Marked { kinds: kinds(), labels: marks, also: declaring_keeps() })?;
     Ok(marked
         .iter()
         .filter(|(_, live)| belongs(live))

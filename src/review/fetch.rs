@@ -66,7 +66,17 @@ impl Reviewer {
                 facts.parent =
                     Some(cluster.parent(&change.target, change.scale_of.as_deref().unwrap_or_default()).await?)
             }
-            Need::Marked(kinds, labels) => facts.marked = Some(cluster.labelled(&kinds, labels).await?),
+            Need::Marked { kinds, labels, also } => {
+                let marked = facts.marked.insert(cluster.labelled(&kinds, labels).await?);
+                for object in also {
+                    marked.extend(
+                        cluster
+                            .get_target(object.api_version(), &object.id)
+                            .await?
+                            .map(|live| (live.target.id.clone(), live)),
+                    );
+                }
+            }
             Need::Access(access) => {
                 let review = timeout_at(deadline - ACCESS_MARGIN, cluster.may(&change.user, &access)).await;
                 let allowed = review

@@ -27,7 +27,7 @@ use crate::review::Reviewer;
 
 /// An update carries two objects of up to 3 MiB each.
 const MAX_REQUEST: usize = 8 << 20;
-const MAX_IN_FLIGHT: usize = 16 << 20;
+const MAX_IN_FLIGHT: usize = 12 << 20;
 /// To wait for room among the requests in flight, and to send the body.
 const RECEIVE_WITHIN: Duration = Duration::from_secs(2);
 /// The part of the API server's timeout that is left for the answer to travel.

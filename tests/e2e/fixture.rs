@@ -8,6 +8,11 @@ use std::{
     },
 };
 
+use driftgate::{
+    cluster::{Cluster, Write},
+    decide::Target,
+    field::Doc,
+};
 use sandbox::{Helm, Output, Sandbox, Shell, eventually, project};
 use serde_json::Value;
 
@@ -153,6 +158,16 @@ impl Shop {
         self.get("replicasets")["items"].as_array().unwrap().len()
     }
 
+    /// How many rollouts `deployment/web` has had, returns to an old ReplicaSet included.
+    pub fn revision(&self) -> u32 {
+        self.rollouts();
+        self.field("deployment/web", "/metadata/annotations/deployment.kubernetes.io~1revision")
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+
     /// The shared cluster's audit lines with this verdict about this namespace.
     pub fn audited(&self, verdict: &str) -> Vec<Value> {
         cluster()
@@ -175,5 +190,40 @@ impl Deref for Shop {
 
     fn deref(&self) -> &Shell {
         &self.0
+    }
+}
+
+/// What `kubectl patch --type=json` sends, without a process for each of thousands of requests.
+pub struct Api {
+    cluster: Cluster,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Api {
+    pub fn new(shell: &Shell) -> Self {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let kubeconfig = kube::config::Kubeconfig::read_from(shell.kubeconfig()).unwrap();
+        Self { cluster: runtime.block_on(async { Cluster::new(kubeconfig.try_into().unwrap()) }), runtime }
+    }
+
+    pub fn patch(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+        operations: &Value,
+    ) -> Result<Value, String> {
+        let target = Target::new(
+            api_version,
+            kind,
+            Doc::from(&serde_json::json!({"metadata": {"namespace": namespace, "name": name}})).json(),
+        );
+        let patch = self.cluster.patch(
+            &target,
+            serde_json::from_value(operations.clone()).unwrap(),
+            Write { manager: "kubectl-patch", dry_run: false },
+        );
+        self.runtime.block_on(patch).map(|object| object.json().to_value()).map_err(|error| error.to_string())
     }
 }

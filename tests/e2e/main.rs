@@ -19,5 +19,16 @@ macro_rules! on_both_helms {
 
 mod fixture;
 
+mod addons;
+mod chart;
+mod commands;
+mod corpus;
 mod edits;
+mod faults;
+mod frozen;
 mod helm_writes;
+mod keeps;
+mod limits;
+mod not_drift;
+mod policy;
+mod upgrades;

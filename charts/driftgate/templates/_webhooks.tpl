@@ -21,9 +21,9 @@ ways:
 {{/* CEL: a write to a kept object that may be its owner's. */}}
 {{- define "driftgate.mayUndoKeep" -}}
 {{- $managers := list "system:addon-manager" "aksService" "minikube" -}}
-{{- if not (kindIs "invalid" (.Values.policy | default dict).addonManagers) }}{{ $managers = .Values.policy.addonManagers | toStrings }}{{ end -}}
+{{- if not (kindIs "invalid" (.Values.policy | default dict).addonManagers) }}{{ $managers = toStrings .Values.policy.addonManagers }}{{ end -}}
 {{- $applied := "metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration']" -}}
-(oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && has(request.options) && has(request.options.fieldManager) && (
+({{ include "driftgate.shows" (dict "label" "driftgate.io/kept" "annotation" "driftgate.io/keep") }} && has(request.options) && has(request.options.fieldManager) && (
 {{- /**/ -}} !request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply'
 {{- /**/}} && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
 {{- /**/}} && (request.userInfo.username in {{ toJson $managers }} || object.{{ $applied }} == oldObject.{{ $applied }}))))

@@ -136,10 +136,7 @@ impl Sandbox {
         let patch = serde_json::json!({"data": {"policy.yaml": format!("{policy}\n# {}\n", fastrand::u64(..))}});
         self.shell()
             .in_namespace(NAMESPACE)
-            .pipe(
-                &patch.to_string(),
-                "kubectl patch configmap driftgate-policy --field-manager=helm --type=merge --patch-file=/dev/stdin",
-            )
+            .pipe(&patch.to_string(), "kubectl patch configmap driftgate-policy --type=merge --patch-file=/dev/stdin")
             .ok();
         eventually("the policy is loaded", || before.iter().all(|(count, replica)| loads(replica) > *count));
     }

@@ -63,6 +63,26 @@ impl Process {
         fs::read_to_string(self.output.with_extension("err")).unwrap()
     }
 
+    pub fn peak_memory_mib(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id)).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
+    /// The CPU time of all its threads so far, in user and kernel mode.
+    pub fn cpu_seconds(&self) -> f64 {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id)).unwrap();
+        stat.rsplit_once(") ")
+            .unwrap()
+            .1
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .map(|ticks| ticks.parse::<f64>().unwrap())
+            .sum::<f64>()
+            / TICKS_PER_SECOND
+    }
+
     pub fn exit_status(&self) -> Option<ExitStatus> {
         let (child, watchdog) = &mut *self.running.lock().unwrap();
         child.try_wait().unwrap().inspect(|_| *watchdog = None)

@@ -80,14 +80,10 @@ impl Shell {
         &self.kubeconfig
     }
 
-    pub fn path_variable(&self) -> String {
+    /// The folders that this shell puts in front of the PATH.
+    pub fn tool_path(&self) -> String {
         let helm = tool(if self.helm == Helm::V3 { "helm3" } else { "helm4" }, "helm");
-        format!(
-            "{}:{}:{}",
-            self.folder.join(".bin").display(),
-            helm.parent().unwrap().display(),
-            env::var("PATH").unwrap()
-        )
+        format!("{}:{}", self.folder.join(".bin").display(), helm.parent().unwrap().display())
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -100,7 +96,9 @@ impl Shell {
     pub fn command(&self, script: &str) -> Command {
         let mut bash = Command::new("bash");
         bash.args(["-eo", "pipefail", "-c", script]).current_dir(&self.folder).stdin(Stdio::null()).env_clear();
-        bash.env("PATH", self.path_variable()).env("HOME", &self.access.folder).env("KUBECONFIG", &self.kubeconfig);
+        bash.env("PATH", format!("{}:{}", self.tool_path(), env::var("PATH").unwrap()))
+            .env("HOME", &self.access.folder)
+            .env("KUBECONFIG", &self.kubeconfig);
         bash
     }
 
@@ -194,11 +192,11 @@ impl Output {
         self
     }
 
-    /// The rest of the line after `lead`: a suggested command, as printed.
+    /// The rest of the line after `lead`: a suggested command, as printed. Helm puts warnings in quotes.
     #[track_caller]
     pub fn after(&self, lead: &str) -> String {
         let text = self.clone().says(lead).text();
-        text.split_once(lead).unwrap().1.lines().next().unwrap_or_default().into()
+        text.split_once(lead).unwrap().1.lines().next().unwrap_or_default().trim_end_matches('"').into()
     }
 }
 
