@@ -18,14 +18,15 @@ const VALUES: &str = "
 webhook: {namespaceSelector: {matchExpressions: [{key: webhook, operator: DoesNotExist}]}}
 policy: {rules: [{match: {namespaces: [strict]}, mode: deny}]}";
 
+type Part = fn(&Sandbox, &mut Report);
+
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     if arguments.first().is_some_and(|argument| argument == peers::DO_NOTHING) {
         return peers::do_nothing(&arguments[1]);
     }
     let mut report = Report::default();
-    let parts: [(&str, fn(&Sandbox, &mut Report)); 3] =
-        [("reviews", reviews::run), ("users", users::run), ("scale", scale::run)];
+    let parts: [(&str, Part); 3] = [("reviews", reviews::run), ("users", users::run), ("scale", scale::run)];
     for (name, part) in
         parts.into_iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|wanted| wanted == name))
     {

@@ -119,10 +119,8 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
         Some(5.0),
     );
 
-    let config = kube::Config {
-        accept_invalid_certs: true,
-        ..kube::Config::new(format!("https://{}", replica.address).parse().unwrap())
-    };
+    let mut config = kube::Config::new(format!("https://{}", replica.address).parse().unwrap());
+    config.accept_invalid_certs = true;
     let webhook: kube::Client = runtime.block_on(async { config.try_into().unwrap() });
     let edit = async |n: usize| {
         let answer = webhook

@@ -6,9 +6,10 @@ use similar::TextDiff;
 
 use super::{
     Exit,
+    drifted::Drifted,
     output::{self, BOLD, Format, GREEN, RED, styled},
     session::Session,
-    survey::{Drifted, Survey},
+    survey::Survey,
 };
 use crate::render::redact;
 

@@ -4,6 +4,7 @@ mod audit;
 mod cleanup;
 mod diff;
 mod doctor;
+mod drifted;
 mod history;
 mod output;
 mod overrides;

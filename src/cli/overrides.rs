@@ -53,8 +53,20 @@ pub struct UnlockOptions {
 pub async fn keep(session: &Session, options: KeepOptions) -> anyhow::Result<Exit> {
     let (live, now) = (session.object(&options.object).await?, Timestamp::now());
     let before = Overrides::of(live.object.json());
-    let value = match Keep::parse(&options.what.join(","))? {
-        Keep::Paths(paths) => Keep::widened(before.keep(now).as_ref(), &paths),
+    let (existing, asked) = (before.keep(now), Keep::parse(&options.what.join(","))?);
+    if let Some(existing) = existing.as_ref().filter(|existing| **existing != asked) {
+        // `edits` does not cover what an autoscaler does to a kept path, so the two do not add up.
+        let narrows = asked == Keep::Edits || (*existing == Keep::Edits && asked != Keep::All);
+        let shortens = options.length.is_some() && before.keep_until.is_none();
+        ensure!(
+            !narrows && !shortens,
+            "{} already keeps {}, which this cannot be added to; run driftgate unkeep first to replace it",
+            options.object,
+            Keep::widened(Some(existing), [])
+        );
+    }
+    let value = match asked {
+        Keep::Paths(paths) => Keep::widened(existing.as_ref(), &paths),
         whole => Keep::widened(Some(&whole), []),
     };
     let until = options

@@ -1,9 +1,11 @@
 //! `driftgate revert`
 
 use super::{
-    Exit, output,
+    Exit,
+    drifted::Drifted,
+    output,
     session::{Session, WRITE},
-    survey::{Drifted, Survey},
+    survey::Survey,
 };
 use crate::{
     cluster::{ApiError, Write},

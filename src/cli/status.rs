@@ -4,11 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    Exit, output,
-    session::Session,
-    survey::{Drifted, Survey},
-};
+use super::{Exit, drifted::Drifted, output, session::Session, survey::Survey};
 use crate::{
     decide::Fate,
     field::{Doc, Json},

@@ -1,4 +1,4 @@
-//! Comparing releases and addons with the live objects. It needs no driftgate in the cluster.
+//! Finding the objects of releases and addons, to look each over for drift. It needs no driftgate in the cluster.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,25 +6,25 @@ use std::{
 };
 
 use anyhow::ensure;
-use jiff::Timestamp;
 
 use super::{
-    Exit, output,
+    Exit,
+    drifted::{Candidate, Drifted},
+    output,
     releases::{self, Unknown},
-    session::{Session, WRITE, in_parallel},
+    session::{Session, in_parallel},
 };
 use crate::{
-    cluster::{ApiError, Resource, Write},
-    decide::{Fate, Guard, Live, Ownership, Target, drift},
-    field::{Doc, Json, Path, restore},
-    marks::{DriftKind, Entry, Overrides, Record, Source},
+    cluster::Resource,
+    decide::{Live, Target},
+    field::Doc,
+    marks::Record,
     owner::{
-        Declared, ObjectId, Owner, addon,
+        ObjectId, Owner, addon,
         helm::{FLUX_NAMESPACE, MANAGED_BY, ReleaseId},
         release::Release,
     },
     policy::Policy,
-    render::patch,
 };
 
 #[derive(Default)]
@@ -34,25 +34,11 @@ pub struct Survey {
     pub checked: usize,
 }
 
-pub struct Drifted {
-    pub target: Target,
-    pub owner: Owner,
-    pub declared: Arc<Declared>,
-    pub server_side: bool,
-    /// None for a deleted object.
-    pub live: Option<Doc>,
-    pub fields: Vec<(Entry, Fate)>,
-}
-
 /// The revisions of one release that count, newest first.
 type Revisions = Vec<Arc<Release>>;
 
-/// One object to look at; an addon has no revisions.
-struct Candidate<'a> {
-    target: Target,
-    revisions: &'a [Arc<Release>],
-    live: Option<Doc>,
-}
+/// An object of a release, with that release.
+type Listed<'a> = (&'a ObjectId, &'a [Arc<Release>]);
 
 impl Survey {
     /// `target` is a release or `KIND/NAME`; without one, everything in the session's scope.
@@ -82,6 +68,10 @@ impl Survey {
             })
         };
         let mut candidates = survey.helm_objects(session, &releases, wanted).await?;
+        let is_here = |candidate: &Candidate| candidate.target.id.namespace == session.namespace;
+        if object.is_some() && candidates.iter().any(is_here) {
+            candidates.retain(is_here);
+        }
         let in_releases: BTreeSet<_> = candidates.iter().map(|candidate| candidate.target.id.clone()).collect();
         labelled.retain(|live| {
             !in_releases.contains(&live.target.id) && addon::declared(&live.target.id, live.object.json()).is_some()
@@ -228,10 +218,7 @@ impl Survey {
                     .push((id, revisions.as_slice()));
             }
         }
-        let list = async |((api_version, kind, namespace), objects): (
-            (&str, &String, &str),
-            Vec<(&'a ObjectId, &'a [Arc<Release>])>,
-        )| {
+        let list = async |((api_version, kind, namespace), objects): ((&str, &String, &str), Vec<Listed<'a>>)| {
             let resource = match session.cluster.resource(api_version, kind).await {
                 Ok(Some(resource)) => resource,
                 Ok(None) => return Err(Unknown::new(format!("{api_version} {kind}"), "the cluster does not serve it")),
@@ -289,87 +276,4 @@ async fn namespaces(session: &Session, needed: bool) -> BTreeMap<String, Doc> {
         true => Vec::from_iter(session.cluster.get(&resource, "", &session.namespace).await.unwrap_or_default()),
     };
     namespaces.into_iter().map(|live| (live.target.id.name, live.object)).collect()
-}
-
-impl Candidate<'_> {
-    fn inspect(self, namespaces: &BTreeMap<String, Doc>, policy: Option<&Policy>) -> Option<Drifted> {
-        let (id, live) = (&self.target.id, self.live.as_ref().map(Doc::json));
-        let ownership = Ownership::helm(self.revisions.iter().map(Arc::as_ref).collect(), id)
-            .or_else(|| Ownership::addon(id, live?))?;
-        let (owner, declared) = (ownership.owner.clone(), ownership.declared[0].clone());
-        let fields = match live {
-            Some(live) => {
-                let record = Record::of(live);
-                let adopted = ReleaseId::claimed(live, &record)
-                    .zip(owner.release())
-                    .is_some_and(|(claimed, release)| claimed != *release);
-                if adopted || live.meta("deletionTimestamp").is_some() {
-                    return None;
-                }
-                let (shape, now) = (id.shape(live), Timestamp::now());
-                let namespace = namespaces.get(Guard::namespace_of(id, &owner)).map(Doc::json);
-                let guard = Guard::new(&self.target, ownership, live, namespace, policy, now);
-                let mut entries = drift::current(&shape, live, &guard.ownership.manifests(), &record);
-                entries.retain(|entry| !guard.settings.allows("", &[], Some(&entry.path)));
-                let keep = Overrides::of(live).keep(now);
-                entries
-                    .into_iter()
-                    .map(|entry| (guard.forecast(&entry, &shape, keep.as_ref()), entry))
-                    .map(|(fate, entry)| (entry, fate))
-                    .collect()
-            }
-            // Helm has yet to create or has deleted it, or Kubernetes cleans it up.
-            None if ownership.declared.len() < ownership.releases.len()
-                || declared.json().at(&["spec", "ttlSecondsAfterFinished"]).is_some() =>
-            {
-                Vec::new()
-            }
-            None => vec![(Entry::found(Path::default(), DriftKind::Deleted), Fate::ComesBack)],
-        };
-        let server_side = self.revisions.first().is_some_and(|release| release.server_side);
-        (!fields.is_empty()).then_some(Drifted {
-            target: self.target,
-            owner,
-            declared,
-            server_side,
-            live: self.live,
-            fields,
-        })
-    }
-}
-
-impl Drifted {
-    /// `object` with the given fields as they are in `source`.
-    pub fn merged<'a>(object: Json, source: Json, entries: impl IntoIterator<Item = &'a Entry>) -> serde_json::Value {
-        let mut merged = object.to_value();
-        restore(&mut merged, &source.to_value(), entries.into_iter().map(|entry| &entry.path));
-        merged
-    }
-
-    /// Patches the given fields back to their declared values.
-    pub async fn restore(
-        &self,
-        session: &Session,
-        live: Json<'_>,
-        entries: &[&Entry],
-        write: Write,
-    ) -> Result<Doc, ApiError> {
-        let restored = Self::merged(live, self.declared.json(), entries.iter().copied());
-        session
-            .cluster
-            .patch(&self.target, patch::conditional(json_patch::diff(&live.to_value(), &restored).0, live), write)
-            .await
-    }
-
-    /// A field that the API server drops looks like one that was removed. A dry run tells them apart.
-    async fn without_pruned(mut self, session: &Session) -> Option<Self> {
-        let is_doubtful = |entry: &Entry| (entry.kind, entry.source) == (DriftKind::Removed, Source::Found);
-        let doubtful: Vec<_> = self.fields.iter().map(|(entry, _)| entry).filter(|entry| is_doubtful(entry)).collect();
-        if let Some(live) = self.live.as_ref().filter(|_| !doubtful.is_empty())
-            && let Ok(result) = self.restore(session, live.json(), &doubtful, Write { dry_run: true, ..WRITE }).await
-        {
-            self.fields.retain(|(entry, _)| !is_doubtful(entry) || entry.path.get(result.json()).is_some());
-        }
-        (!self.fields.is_empty()).then_some(self)
-    }
 }

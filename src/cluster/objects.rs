@@ -1,6 +1,6 @@
 //! Reading and patching objects of any kind.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use json_patch::PatchOperation;
@@ -10,11 +10,11 @@ use super::{ApiError, Cluster, Resource, Result, found};
 use crate::{
     decide::{Kinds, Live, Parent, Target},
     field::{Doc, Json, Path},
-    owner::ObjectId,
+    owner::{Declared, ObjectId},
 };
 
 const PAGE: u32 = 500;
-const CONCURRENT_LISTS: usize = 16;
+const CONCURRENT_READS: usize = 16;
 
 /// Who a write is credited to, and whether it is only tried.
 #[derive(Clone, Copy)]
@@ -117,10 +117,11 @@ impl Cluster {
             Some(resource) => found(self.list(&resource, namespace, selector).await).map(Option::unwrap_or_default),
             None => Ok(Vec::new()),
         };
-        let lists: Vec<_> =
-            kinds.iter().flat_map(|kind| selectors.iter().map(|selector| list(kind, selector))).collect();
-        let lists: Vec<Vec<Live>> = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS).try_collect().await?;
-        Ok(lists.into_iter().flatten().map(|live| (live.target.id.clone(), live)).collect())
+        gather(kinds.iter().flat_map(|kind| selectors.iter().map(|selector| list(kind, selector))).collect()).await
+    }
+
+    pub async fn live_versions(&self, objects: &[Arc<Declared>]) -> Result<BTreeMap<ObjectId, Live>> {
+        gather(objects.iter().map(|object| self.get_target(object.api_version(), &object.id)).collect()).await
     }
 
     /// The object behind a Scale, and where it keeps its count.
@@ -146,6 +147,13 @@ impl Cluster {
         let path = served.find_map(|version| version.text(&["subresources", "scale", "specReplicasPath"]));
         Ok(path.map(|path| Parent { live, replicas: Path::of(&path.split('.').skip(1).collect::<Vec<_>>()) }))
     }
+}
+
+async fn gather<T: IntoIterator<Item = Live>>(
+    reads: Vec<impl Future<Output = Result<T>>>,
+) -> Result<BTreeMap<ObjectId, Live>> {
+    let found: Vec<T> = stream::iter(reads).buffer_unordered(CONCURRENT_READS).try_collect().await?;
+    Ok(found.into_iter().flatten().map(|live| (live.target.id.clone(), live)).collect())
 }
 
 type BuildList =

@@ -5,7 +5,7 @@ use super::{
     overrides,
 };
 use crate::{
-    field::{Edit, PathSet},
+    field::{Doc, Edit, PathSet},
     marks::{DriftKind, Entry, Mark, Overrides, Record, Source},
     owner::{Owner, addon::LAST_APPLIED},
     policy::Mode,
@@ -68,6 +68,8 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
         verdict.findings.push(guard.finding(overrides, voice(guard, overrides, all_kept), Topic::Edit, fields));
     }
 
+    let held = verdict.rewritten.as_ref().map(Doc::from);
+    let new = held.as_ref().map_or(new, Doc::json);
     rewrite(&mut record, &edits, &entries, |entry| drift::remains(entry, new, &manifests).is_some());
     // A keep must cover earlier drift even after a hold has made the owner its only claimant.
     if record.partial || (keep.is_some() && overrides.keep != Overrides::of(old).keep) {

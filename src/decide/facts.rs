@@ -30,6 +30,8 @@ pub enum Need {
     /// The object that is being scaled.
     Parent,
     Access(Access),
+    /// The live versions of objects on whose account an upgrade would be refused.
+    Refused(Vec<Arc<Declared>>),
     /// The objects of these kinds that carry one of these labels, and some more.
     Marked {
         kinds: Kinds,
@@ -74,6 +76,7 @@ pub struct Facts<'a> {
     pub parent: Option<Option<Parent>>,
     pub rights: Vec<(Access, bool)>,
     pub marked: Option<BTreeMap<ObjectId, Live>>,
+    pub refused: Option<BTreeMap<ObjectId, Live>>,
 }
 
 impl<'a> Facts<'a> {
@@ -90,6 +93,7 @@ impl<'a> Facts<'a> {
             parent: None,
             rights: Vec::new(),
             marked: None,
+            refused: None,
         }
     }
 

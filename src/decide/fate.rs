@@ -32,7 +32,7 @@ pub enum Fate {
     RefusesUpgrade,
     /// A frozen field that driftgate holds against the addon manager.
     Frozen,
-    /// The chart removes the list item that the field is in.
+    /// The chart removes the list item or the probe that the field is in.
     Dropped,
     ComesBack,
 }

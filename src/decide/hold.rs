@@ -52,8 +52,9 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
         }));
     }
 
-    // An apply replaces a map that the server treats as one value, additions and all.
-    if last_writer(old, new).is_some_and(|writer| writer.applies()) {
+    // An apply replaces a map that the server treats as one value, additions and all, and a
+    // client-side patch does the same to the lists of a custom resource.
+    if !shape.is_built_in() || last_writer(old, new).is_some_and(|writer| writer.applies()) {
         let staying: PathSet =
             meeting.fields.iter().filter(|field| field.fate == Some(Fate::Stays)).map(|field| &field.path).collect();
         held.extend(edits.extract_if(.., |edit| edit.after.is_none() && staying.covers(&edit.path)));

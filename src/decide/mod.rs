@@ -6,7 +6,7 @@ pub mod drift;
 mod edit;
 mod facts;
 mod fate;
-pub mod frozen;
+mod frozen;
 mod guard;
 mod hold;
 mod overrides;
@@ -19,6 +19,7 @@ mod verdict;
 pub use change::{Change, Operation, Target, User};
 pub use facts::{Access, Facts, Kinds, Live, Need, Parent};
 pub use fate::Fate;
+pub use frozen::Cause;
 pub use guard::Guard;
 pub use ownership::Ownership;
 pub use verdict::{Amendment, Field, Finding, Subject, Topic, Verdict, Voice};
@@ -27,7 +28,7 @@ use self::change::Update;
 use crate::{
     field::Json,
     marks::{self, Record},
-    owner::helm::{Driver, Revision},
+    owner::helm::{Driver, ReleaseId, Revision},
     policy::{self, Mode, Policy},
 };
 
@@ -79,8 +80,12 @@ fn update(update: &Update, facts: &Facts) -> Decision {
         return Err(Need::Fresh);
     }
     let in_flight = ownership::in_flight(update, facts)?;
+    // Whoever can start a release can take any object out from under its guard, so that is audited.
+    let adoption =
+        in_flight.clone().filter(|release| ReleaseId::annotated(update.old).is_some_and(|former| former != *release));
+    let adoption = adoption.map(|release| Finding::plain(update.target, Voice::Quiet, Topic::Adopted(release)));
     if in_flight.is_some() && !is_marked {
-        return Ok(Verdict::default());
+        return Ok(adoption.into_iter().collect());
     }
 
     let record = Record::of(update.old);
@@ -99,12 +104,13 @@ fn update(update: &Update, facts: &Facts) -> Decision {
     let by_owner = by_helm || by_addon_manager.is_some();
     let guard = Guard::in_cluster(update.target, by_addon_manager.unwrap_or(ownership), update.old, facts)?;
 
-    let verdict = match guard {
+    let mut verdict = match guard {
         Some(guard) if by_owner && guard.settings.mode != Mode::Off => hold::decide(update, &guard, record),
         _ if by_owner => Verdict::default(),
         Some(guard) if guard.settings.mode != Mode::Off => edit::decide(update, &guard, record, facts)?.verdict,
         _ => overrides::unguarded(update.change, facts, Some(update.old), update.new)?,
     };
+    verdict.findings.extend(adoption);
     // Helm stores its record just before it writes, so the watch may not have shown it yet.
     if may_be_helm && !facts.fresh && !verdict.findings.is_empty() {
         return Err(Need::Fresh);

@@ -17,9 +17,7 @@ pub(super) fn after_edit<'a>(update: &Update<'a>, edits_fields: bool) -> Overrid
     }
     match change.client() {
         // `rollout undo` brings along the annotations of an old ReplicaSet.
-        Some("kubectl")
-            if change.field_manager.is_none() && old.at(&["spec", "template"]) != new.at(&["spec", "template"]) =>
-        {
+        _ if change.field_manager.is_none() && old.at(&["spec", "template"]) != new.at(&["spec", "template"]) => {
             Overrides::of(old)
         }
         Some("kubectl-edit" | "kubectl-patch") => Overrides::of(new),
@@ -123,8 +121,7 @@ fn check_keep(text: &str, guard: &Guard, object: Json) -> Result<Vec<Path>, Over
         guard.ownership.manifests().into_iter().chain([object]).any(|version| path.get(version).is_some())
     };
     for path in &paths {
-        let root = Path(path.0[..1].to_vec());
-        if !exists(&root) && !matches!(root.keys().next(), Some("data" | "binaryData")) {
+        if object.get("spec").is_some() && !exists(&Path(path.0[..1].to_vec())) {
             return Err(OverrideError::Unrooted(path.clone()));
         }
         // Edits are named by the list's real keys, so a keep by other fields would never hold.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Facts, Need, User, change::Update, drift};
 use crate::{
     field::Json,
-    marks::Record,
+    marks::{Overrides, Record},
     owner::{
         Declared, ObjectId, Owner, addon,
         helm::{History, ReleaseId},
@@ -19,19 +19,19 @@ pub struct Ownership<'a> {
     pub declared: Vec<Arc<Declared>>,
     /// The revisions that count, newest first, whether or not they list the object.
     pub releases: Vec<&'a Release>,
-    pub uninstalling: bool,
+    may_be_deleted: bool,
 }
 
 impl<'a> Ownership<'a> {
     pub fn helm(releases: Vec<&'a Release>, id: &ObjectId) -> Option<Self> {
         let declared: Vec<_> = releases.iter().filter_map(|release| release.find(id).cloned()).collect();
         let owner = Owner::Helm(releases.first()?.id.clone());
-        (!declared.is_empty()).then_some(Self { owner, declared, releases, uninstalling: false })
+        (!declared.is_empty()).then_some(Self { owner, declared, releases, may_be_deleted: false })
     }
 
     pub fn addon(id: &ObjectId, stored: Json) -> Option<Self> {
         let declared = vec![Arc::new(addon::declared(id, stored)?)];
-        Some(Self { owner: Owner::Addon, declared, releases: Vec::new(), uninstalling: false })
+        Some(Self { owner: Owner::Addon, declared, releases: Vec::new(), may_be_deleted: false })
     }
 
     pub(super) fn of(id: &ObjectId, stored: Json, record: &Record, facts: &'a Facts) -> Result<Option<Self>, Need> {
@@ -52,8 +52,10 @@ impl<'a> Ownership<'a> {
             history.declaring().map(|revision| facts.release(&revision.id)).collect::<Result<Vec<_>, _>>()?;
         // A storage namespace may hold a namesake that lives elsewhere.
         releases.retain(|found| found.id == release);
-        Ok(Self::helm(releases, id)
-            .map(|ownership| Self { uninstalling: history.is_uninstalling(facts.now), ..ownership }))
+        let may_be_deleted = history.may_delete(facts.now, |revision| {
+            facts.release(&revision.id).is_ok_and(|release| release.find(id).is_some())
+        });
+        Ok(Self::helm(releases, id).map(|ownership| Self { may_be_deleted, ..ownership }))
     }
 
     pub fn manifests(&self) -> Vec<Json<'_>> {
@@ -67,7 +69,7 @@ impl<'a> Ownership<'a> {
 
     pub(super) fn expects_delete(&self, user: &User, facts: &Facts) -> bool {
         match self.owner {
-            Owner::Helm(_) => self.uninstalling || self.declared.len() < self.releases.len() || self.employs(user),
+            Owner::Helm(_) => self.may_be_deleted || self.employs(user),
             Owner::Addon => facts.policy.is_addon_manager(&user.username),
         }
     }
@@ -77,11 +79,16 @@ impl<'a> Ownership<'a> {
         if self.owner != Owner::Addon || update.change.field_manager.as_deref() != Some(addon::APPLY) {
             return None;
         }
-        // Anyone can claim to be `kubectl apply`, so a replay must also leave no drift behind.
+        // Anyone can claim to be `kubectl apply`, so a replay must also bring no drift and no override.
         let is_replay = || {
             let edits = drift::edits(&update.target.id.shape(update.new), update.old, update.new, &self.manifests());
             update.old.annotation(addon::LAST_APPLIED) == update.new.annotation(addon::LAST_APPLIED)
-                && edits.iter().all(|edit| drift::of_edit(edit, true).is_none())
+                && edits.iter().all(|edit| drift::of_edit(edit, false).is_none())
+                && Overrides::KEYS.iter().all(|key| {
+                    [update.old, self.declared[0].json()]
+                        .iter()
+                        .any(|source| source.annotation(key) == update.new.annotation(key))
+                })
         };
         (facts.policy.is_addon_manager(&update.change.user.username) || is_replay()).then(|| {
             // A manifest that is no longer reconciled gives the object up; until then the old one counts.
@@ -91,7 +98,7 @@ impl<'a> Ownership<'a> {
                 owner: Owner::Addon,
                 declared: [applied, self.declared.clone()].concat(),
                 releases: Vec::new(),
-                uninstalling: false,
+                may_be_deleted: false,
             }
         })
     }
@@ -115,7 +122,7 @@ fn history<'a>(release: &ReleaseId, stored: Json, facts: &'a Facts) -> Result<Op
     for storage in release.storages(stored, facts.policy) {
         let history = facts.history(&storage)?;
         // The watch leaves out superseded revisions, so its view is whole only from a deployed one on.
-        if facts.fresh && history.newest().is_some()
+        if facts.fresh && history.declaring().next().is_some()
             || history.deployed().is_some()
             || history.is_uninstalling(facts.now)
         {

@@ -198,8 +198,33 @@ impl<'a> Upgrade<'a> {
                 Target { id: declared.id.clone(), api_version: declared.api_version().into(), uid: String::new() };
             let is_marked = self.marked.contains_key(&declared.id) || self.marked.contains_key(&cluster_scoped);
             if let Some(guard) = guard(self.facts, &target, &self.releases, declared.json())?.filter(|_| !is_marked) {
-                self.freeze(&guard, Overrides::of(guard.ownership.declared[0].json()), &[], &mut verdict);
+                let live = self
+                    .facts
+                    .refused
+                    .as_ref()
+                    .and_then(|refused| refused.get(&declared.id).or(refused.get(&cluster_scoped)));
+                self.freeze(
+                    &guard,
+                    Overrides::of(live.map_or(guard.ownership.declared[0].json(), |live| live.object.json())),
+                    &[],
+                    &mut verdict,
+                );
             }
+        }
+        // An unlock has no label to list by, so the objects that stand in the way are read one by one.
+        if verdict.refuses() && self.facts.refused.is_none() {
+            let refused = verdict
+                .findings
+                .iter()
+                .filter(|finding| finding.voice == Voice::Refuse)
+                .map(|finding| &finding.subject.target);
+            return Err(Need::Refused(
+                refused
+                    .filter_map(|target| Some((&target.id, self.deployed?.find(&target.id)?.clone())))
+                    .collect::<BTreeMap<_, _>>()
+                    .into_values()
+                    .collect(),
+            ));
         }
         Ok(verdict)
     }

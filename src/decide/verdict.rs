@@ -8,7 +8,7 @@ use super::{Change, Fate, Target, frozen::Cause};
 use crate::{
     field::{Doc, Json, Path},
     marks::{DRIFT, DriftKind, Entry, Keep, Mark, OverrideError, STAMP},
-    owner::{Declared, Owner},
+    owner::{Declared, Owner, helm::ReleaseId},
     policy::PolicyError,
 };
 
@@ -99,6 +99,8 @@ pub enum Topic {
         cause: Cause,
         revision: Option<u32>,
     },
+    /// Another release takes the object over.
+    Adopted(ReleaseId),
     /// A keep or an unlock was set.
     Override {
         keep: Option<String>,

@@ -7,7 +7,7 @@ use std::{borrow::Cow, fmt, iter};
 
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
-    de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor},
+    de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
 
@@ -24,6 +24,10 @@ const SMALL: u8 = 8;
 
 /// A tag and a 32-bit length.
 const HEADER: usize = 5;
+
+/// Anything nested deeper reads as null. No manifest goes that deep, and refusing the request
+/// instead would let it through unchecked.
+const MAX_DEPTH: u8 = 110;
 
 /// An owned document.
 #[derive(Clone, PartialEq, Eq)]
@@ -189,12 +193,13 @@ impl fmt::Debug for Doc {
 impl<'de> Deserialize<'de> for Doc {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let mut packed = Vec::with_capacity(8192);
-        Packer(&mut packed).deserialize(input)?;
+        Packer(&mut packed, 0).deserialize(input)?;
         Ok(Self(packed))
     }
 }
 
-struct Packer<'a>(&'a mut Vec<u8>);
+/// The buffer, and the depth of the value to append.
+struct Packer<'a>(&'a mut Vec<u8>, u8);
 
 impl Packer<'_> {
     fn put<E>(self, tag: u8, payload: &[u8]) -> Result<(), E> {
@@ -217,7 +222,11 @@ impl<'de> DeserializeSeed<'de> for Packer<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
-        input.deserialize_any(self)
+        if self.1 < MAX_DEPTH {
+            input.deserialize_any(self)
+        } else {
+            IgnoredAny::deserialize(input).and_then(|_| self.put(NULL, &[]))
+        }
     }
 }
 
@@ -267,16 +276,18 @@ impl<'de> Visitor<'de> for Packer<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let depth = self.1 + 1;
         self.sized(LIST, |out| {
-            while items.next_element_seed(Packer(out))?.is_some() {}
+            while items.next_element_seed(Packer(out, depth))?.is_some() {}
             Ok(())
         })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let depth = self.1 + 1;
         self.sized(MAP, |out| {
-            while entries.next_key_seed(Packer(out))?.is_some() {
-                entries.next_value_seed(Packer(out))?;
+            while entries.next_key_seed(Packer(out, 0))?.is_some() {
+                entries.next_value_seed(Packer(out, depth))?;
             }
             Ok(())
         })
@@ -305,6 +316,13 @@ mod tests {
             doc.json().entries().map(|(key, value)| (key, value.as_i64())).collect::<Vec<_>>(),
             [("b", Some(1))]
         );
+    }
+
+    #[test]
+    fn what_is_nested_too_deeply_reads_as_null() {
+        let nested = |depth, core| format!("{}{core}{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
+        let doc: Doc = serde_json::from_str(&nested(100_000, "1")).unwrap();
+        assert_eq!(doc.json().to_value().to_string(), nested(MAX_DEPTH.into(), "null"));
     }
 
     #[test]

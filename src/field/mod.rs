@@ -1,5 +1,6 @@
 //! Fields of Kubernetes objects: how they are held, named, compared and claimed.
 
+pub mod address;
 mod compare;
 mod diff;
 mod json;

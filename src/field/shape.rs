@@ -51,14 +51,15 @@ impl<'a> Shape<'a> {
                 versions.iter().flatten().filter_map(|map| keys.iter().find_map(|key| on(*map, key))).collect();
             variants.windows(2).any(|pair| pair[0] != pair[1])
         };
+        let present = |map: Json, key: &str| map.get(key).map(|_| key.into());
         match path.0.as_slice() {
             [.., Step::Key(list), Step::Item(_)] => matches!(list.as_str(), "env" | "volumes"),
             [.., Step::Key(name)] => match name.as_str() {
                 "livenessProbe" | "readinessProbe" | "startupProbe" | "postStart" | "preStop" => {
-                    disagree(&["exec", "httpGet", "tcpSocket", "grpc", "sleep"], |map, key| {
-                        map.get(key).map(|_| key.into())
-                    })
+                    versions[..2].contains(&None)
+                        || disagree(&["exec", "httpGet", "tcpSocket", "grpc", "sleep"], present)
                 }
+                "spec" if self.built_in => disagree(&["minAvailable", "maxUnavailable"], present),
                 "strategy" | "updateStrategy" | "seccompProfile" | "appArmorProfile" => {
                     disagree(&["type"], |map, key| map.text(&[key]).map(Into::into))
                 }

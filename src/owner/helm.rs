@@ -65,7 +65,8 @@ impl ReleaseId {
 
 fn is_dns_name(name: &str) -> bool {
     name.len() <= 63
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && !name.is_empty()
+        && name.trim_matches(['-', '.']) == name
         && name.bytes().all(|c| c.is_ascii_alphanumeric() || matches!(c, b'-' | b'.'))
 }
 
@@ -229,6 +230,14 @@ impl History {
                 && !newest.is_stuck(now, STUCK_AFTER)
                 && newest.stamp.as_ref().is_none_or(|stamp| stamp.by == user)
         })
+    }
+
+    /// Whether Helm may be deleting an object, given which revisions list it: it is uninstalling, it is
+    /// moving to a revision without the object, or it is cleaning up after a failed one.
+    pub fn may_delete(&self, now: Timestamp, mut lists: impl FnMut(&Revision) -> bool) -> bool {
+        let in_flight = self.newest().filter(|newest| newest.status.is_pending() && !newest.is_stuck(now, STUCK_AFTER));
+        self.is_uninstalling(now)
+            || in_flight.into_iter().chain(self.declaring().last()).any(|revision| !lists(revision))
     }
 
     pub fn is_uninstalling(&self, now: Timestamp) -> bool {

@@ -1,7 +1,7 @@
 //! The content of a Helm release record: base64 of gzipped JSON, with the manifest as YAML inside.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     hash::{DefaultHasher, Hash, Hasher},
     io::Read,
     sync::Arc,
@@ -99,17 +99,20 @@ impl Release {
         let stored = unpack(driver, record.text(&["data", "release"]).unwrap_or_default())?;
         let id = ReleaseId::new(&stored.namespace, &stored.name);
 
-        let mut known: HashMap<u64, Vec<Arc<Declared>>> = HashMap::new();
+        let mut known: HashMap<u64, BTreeMap<&ObjectId, &Arc<Declared>>> = HashMap::new();
         for (object, hash) in related.iter().filter(|release| release.id == id).flat_map(|release| &release.objects) {
-            known.entry(*hash).or_default().push(object.clone());
+            known.entry(*hash).or_default().insert(&object.id, object);
         }
         let mut objects = Vec::new();
         let mut size = 0;
         for (index, text) in documents(&stored.manifest).enumerate() {
             let mut hasher = DefaultHasher::new();
             text.hash(&mut hasher);
-            let parsed =
-                known.remove(&hasher.finish()).or_else(|| parse(text, &id)).ok_or(DecodeError::Manifest(index + 1))?;
+            let parsed = known
+                .remove(&hasher.finish())
+                .map(|objects| objects.into_values().cloned().collect())
+                .or_else(|| parse(text, &id))
+                .ok_or(DecodeError::Manifest(index + 1))?;
             // Aliases can make a manifest larger than its text.
             size += parsed.iter().map(|object| object.json().size() as u64).sum::<u64>();
             if size > MAX_DECOMPRESSED {

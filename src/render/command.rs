@@ -28,12 +28,13 @@ pub fn kubectl(subject: &Subject, verb: &str, arguments: &str) -> String {
     format!("{} {verb} {} {arguments}", in_namespace("kubectl", &id.namespace), quote(&id.to_string()))
 }
 
-/// `driftgate [-n NAMESPACE] VERB KIND/NAME [PATH...]`
-pub fn driftgate<'a>(subject: &Subject, verb: &str, paths: impl IntoIterator<Item = &'a Path>) -> String {
+/// `driftgate [-n NAMESPACE] VERB KIND/NAME [PATH...]`. An object that is cluster-scoped or gone is
+/// found through its release.
+pub fn driftgate(subject: &Subject, verb: &str, paths: &[&Path]) -> String {
     let id = &subject.target.id;
-    let release = subject.owner.as_ref().and_then(Owner::release).filter(|_| id.namespace.is_empty());
-    let paths: String = paths.into_iter().map(|path| format!(" {}", quote(&path.to_string()))).collect();
-    let paths = if paths.len() > MAX_KEEP { "" } else { &paths };
+    let release =
+        subject.owner.as_ref().and_then(Owner::release).filter(|_| id.namespace.is_empty() || paths.is_empty());
+    let paths: String = paths.iter().map(|path| format!(" {}", quote(&path.to_string()))).collect();
     format!(
         "{} {verb} {}{paths}",
         in_namespace("driftgate", release.map_or(&id.namespace, |release| &release.namespace)),
@@ -48,7 +49,14 @@ pub fn keep<'a>(subject: &'a Subject, paths: impl IntoIterator<Item = &'a Path>)
     kubectl(subject, "annotate --overwrite", &format!("{KEEP}={}{expiry}", quote(value)))
 }
 
-pub fn unkeep(subject: &Subject) -> String {
+/// Removes no more of the keep than what holds `paths`.
+pub fn unkeep(subject: &Subject, paths: &[&Path]) -> String {
+    if let Some(Keep::Paths(kept)) = &subject.keep {
+        let holding: Vec<_> = kept.iter().filter(|kept| paths.iter().any(|path| kept.overlaps(path))).collect();
+        if holding.len() < kept.len() {
+            return driftgate(subject, "unkeep", &holding);
+        }
+    }
     kubectl(subject, "annotate", &format!("{KEEP}-"))
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{command, redact};
 use crate::{
-    decide::{Fate, Field, Finding, Subject, Topic, Voice, frozen::Cause},
+    decide::{Cause, Fate, Field, Finding, Subject, Topic, Voice},
     field::{Doc, Path},
     marks::{DriftKind, Entry, KEEP, Source, UNFREEZE},
     owner::{Owner, addon},
@@ -111,6 +111,7 @@ pub(super) fn statement(finding: &Finding, field: Option<&Field>) -> String {
         (Topic::IdleKeep(paths), ..) => {
             format!("{KEEP}: {} matches nothing in {object} or its manifest yet.", paths[0])
         }
+        (Topic::Adopted(release), ..) => format!("{object} is taken over by Helm release {release}."),
         (Topic::BadOverride(error), ..) => format!("{error}."),
         (Topic::NotPermitted { relabel }, ..) => format!(
             "{} {object} needs the verb use on overrides.driftgate.io, which the ClusterRole driftgate-override grants.",
@@ -161,7 +162,7 @@ fn met(subject: &Subject, field: &Field) -> String {
         Some(Fate::Stays) => return format!("{}{author} is not in the chart, and stays.", field.path),
         Some(Fate::Reset | Fate::Reverted) => "is reset",
         Some(Fate::Overwritten) => "is reset by Helm",
-        Some(Fate::Dropped) => "is lost with the list item that the manifest removes",
+        Some(Fate::Dropped) => "is lost with the item or probe that the manifest removes",
         Some(Fate::Conflicts) => "makes Helm fail on a conflict, unless it is run with --force-conflicts",
         Some(Fate::CannotShrink) => "makes Helm fail, as a volume cannot shrink",
         _ => "is not reset by driftgate; Helm changes it only if the chart did",
@@ -213,8 +214,7 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
     let is_addon = subject.owner == Some(Owner::Addon);
     let (unkept, at_risk) = (paths(|fate| fate != Fate::Kept), paths(|fate| !matches!(fate, Fate::Kept | Fate::Stays)));
     let keep = |paths: &[&Path]| format!("to keep it: {}", command::keep(subject, paths.iter().copied()));
-    let revert =
-        |paths: &[&Path]| format!("to undo it: {}", command::driftgate(subject, "revert", paths.iter().copied()));
+    let revert = |paths: &[&Path]| format!("to undo it: {}", command::driftgate(subject, "revert", paths));
     let unlock = || format!("to allow it for an hour: {}", command::unlock(subject, now));
 
     let mut advice = match (topic, voice) {
@@ -225,11 +225,13 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
         )],
         (Topic::Edit, _) if is_delete && is_addon => Vec::new(),
         (Topic::Edit, _) if is_delete => {
-            vec![format!("to bring it back now: {}", command::driftgate(subject, "revert", []))]
+            vec![format!("to bring it back now: {}", command::driftgate(subject, "revert", &[]))]
         }
         (Topic::Edit, _) if !at_risk.is_empty() => vec![keep(&at_risk)],
         (Topic::Edit, _) if !unkept.is_empty() => vec![revert(&unkept)],
-        (Topic::Edit | Topic::Held, _) => vec![format!("to stop keeping it: {}", command::unkeep(subject))],
+        (Topic::Edit | Topic::Held, _) => {
+            vec![format!("to stop keeping it: {}", command::unkeep(subject, &paths(|_| true)))]
+        }
         (Topic::Unsettled, Voice::Refuse) => vec![keep(&unkept), revert(&unkept)],
         (Topic::Met, _)
             if fields.iter().any(|field| field.fate.is_some_and(Fate::is_loss)) && !subject.target.id.is("Secret") =>

@@ -59,3 +59,11 @@ pub fn fault(change: &Change, cause: &str, fail_closed: bool, now: Timestamp) ->
         ..answer(change, &Verdict::preserving(change), now)
     }
 }
+
+/// The warning for a write of driftgate's own that failed.
+pub fn unwritten(what: &str, cause: &str) -> String {
+    redact::printable(&format!(
+        "driftgate: could not write to {what}, so what it records or resets may be incomplete: {cause}"
+    ))
+    .into()
+}

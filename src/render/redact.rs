@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::{
-    decide::frozen::address::is_address,
-    field::{Doc, Json, Path, Place},
+    field::{Doc, Json, Path, Place, address::is_address},
     owner::ObjectId,
 };
 

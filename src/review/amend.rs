@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use tokio::time::timeout;
 
 use super::{Fault, Reviewer};
@@ -10,24 +10,39 @@ use crate::{cluster::Write, decide::Amendment};
 
 const CONCURRENT_WRITES: usize = 8;
 const MAX_FOLLOW_UPS: usize = 1024;
-const FOLLOW_UP_WITHIN: Duration = Duration::from_secs(15);
+const WRITE_WITHIN: Duration = Duration::from_secs(15);
 
 impl Reviewer {
-    pub(super) async fn amend(self: &Arc<Self>, amendments: Vec<Amendment>) -> Result<(), Fault> {
-        let (later, now): (Vec<_>, Vec<_>) = amendments.into_iter().partition(|amendment| amendment.follows_commit);
-        for amendment in later {
-            if self.follow_ups.len() >= MAX_FOLLOW_UPS {
-                return Err(Fault::Overload);
-            }
-            let reviewer = self.clone();
-            self.follow_ups.spawn(async move {
-                let written = timeout(FOLLOW_UP_WITHIN, reviewer.cluster.amend(&amendment, Write::SERVER)).await;
-                if let Err(fault) = written.map_or(Err(Fault::Timeout), |result| Ok(result?)) {
-                    reviewer.report(&fault, &amendment.target.id.to_string());
-                }
-            });
+    /// Returns the objects that could not be written, each with its fault.
+    pub(super) async fn amend(self: &Arc<Self>, amendments: Vec<Amendment>) -> Vec<(String, Fault)> {
+        let start = |amendment: Amendment| async move {
+            let object = amendment.target.id.to_string();
+            let result =
+                if amendment.follows_commit { self.follow_up(amendment) } else { self.write(&amendment).await };
+            result.err().map(|fault| (object, fault))
+        };
+        stream::iter(amendments)
+            .map(start)
+            .buffer_unordered(CONCURRENT_WRITES)
+            .filter_map(std::future::ready)
+            .collect()
+            .await
+    }
+
+    fn follow_up(self: &Arc<Self>, amendment: Amendment) -> Result<(), Fault> {
+        if self.follow_ups.len() >= MAX_FOLLOW_UPS {
+            return Err(Fault::Overload);
         }
-        let write = |amendment| async move { self.cluster.amend(&amendment, Write::SERVER).await };
-        Ok(stream::iter(now).map(write).buffer_unordered(CONCURRENT_WRITES).try_collect().await?)
+        let reviewer = self.clone();
+        self.follow_ups.spawn(async move {
+            if let Err(fault) = reviewer.write(&amendment).await {
+                reviewer.report(&fault, &amendment.target.id.to_string());
+            }
+        });
+        Ok(())
+    }
+
+    async fn write(&self, amendment: &Amendment) -> Result<(), Fault> {
+        Ok(timeout(WRITE_WITHIN, self.cluster.amend(amendment, Write::SERVER)).await.map_err(|_| Fault::Timeout)??)
     }
 }

@@ -66,17 +66,11 @@ impl Reviewer {
                 facts.parent =
                     Some(cluster.parent(&change.target, change.scale_of.as_deref().unwrap_or_default()).await?)
             }
-            Need::Marked { kinds, labels, also } => {
-                let marked = facts.marked.insert(cluster.labelled(&kinds, labels).await?);
-                for object in also {
-                    marked.extend(
-                        cluster
-                            .get_target(object.api_version(), &object.id)
-                            .await?
-                            .map(|live| (live.target.id.clone(), live)),
-                    );
-                }
-            }
+            Need::Marked { kinds, labels, also } => facts
+                .marked
+                .insert(cluster.labelled(&kinds, labels).await?)
+                .append(&mut cluster.live_versions(&also).await?),
+            Need::Refused(objects) => facts.refused = Some(cluster.live_versions(&objects).await?),
             Need::Access(access) => {
                 let review = timeout_at(deadline - ACCESS_MARGIN, cluster.may(&change.user, &access)).await;
                 let allowed = review

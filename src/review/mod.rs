@@ -5,7 +5,7 @@ mod fetch;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::try_join_all};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use crate::{
     audit::Audit,
     cluster::{ApiError, Cluster, LivePolicy, Mirrors, ReleaseCache, ReleaseError},
-    decide::{Change, Facts, Verdict, decide},
+    decide::{Amendment, Change, Facts, Verdict, decide},
     marks::{Mark, PROBE},
     metrics::Metrics,
     render::{self, Answer},
@@ -112,24 +112,28 @@ impl Reviewer {
                 Err(need) => self.fetch(need, change, &mut facts, deadline).await?,
             }
         };
-        let answer = render::answer(change, &verdict, now);
+        let mut answer = render::answer(change, &verdict, now);
         if !change.dry_run {
-            Box::pin(self.act(verdict, &answer)).await?;
+            self.act(verdict.amendments, &mut answer).await;
         }
         Ok(answer)
     }
 
-    async fn act(self: &Arc<Self>, verdict: Verdict, answer: &Answer) -> Result<(), Fault> {
-        // A value is in the audit before anything is done that loses it.
-        futures::future::try_join_all(
-            answer.audit.iter().filter(|record| record.urgent).map(|record| self.audit.store_now(record)),
-        )
-        .await?;
-        if answer.refusal.is_none() {
-            self.amend(verdict.amendments).await?;
+    /// A write of driftgate's own that fails adds a warning, and leaves the verdict as it is.
+    async fn act(self: &Arc<Self>, amendments: Vec<Amendment>, answer: &mut Answer) {
+        let urgent = || answer.audit.iter().filter(|record| record.urgent);
+        if answer.refusal.is_none() && (urgent().next().is_some() || !amendments.is_empty()) {
+            // A value is in the audit before anything is done that loses it.
+            let faults = match try_join_all(urgent().map(|record| Box::pin(self.audit.store_now(record)))).await {
+                Ok(_) => Box::pin(self.amend(amendments)).await,
+                Err(error) => vec![("the audit".into(), error.into())],
+            };
+            faults.iter().for_each(|(object, fault)| self.report(fault, object));
+            answer
+                .warnings
+                .splice(..0, faults.first().map(|(object, fault)| render::unwritten(object, &fault.to_string())));
         }
         answer.audit.iter().for_each(|record| self.audit.record(record));
-        Ok(())
     }
 
     fn health(&self) -> Verdict {

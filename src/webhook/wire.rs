@@ -57,11 +57,7 @@ struct Options {
 /// The error gives a position only, since the parser's own message can quote the request.
 pub fn change(body: &[u8]) -> Result<Change, String> {
     let Review { request } = serde_json::from_slice(body).map_err(|error| {
-        format!(
-            "the body is no AdmissionReview, or is nested more than 128 deep (line {}, column {})",
-            error.line(),
-            error.column()
-        )
+        format!("the body is no AdmissionReview (line {}, column {})", error.line(), error.column())
     })?;
     let Resource { group, version, resource } = request.resource;
     let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };

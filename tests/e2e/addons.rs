@@ -112,6 +112,8 @@ fn in_deny_edits_are_refused_and_the_addon_manager_is_not() {
     }
     shop.run("kubectl set image deployment/web app=dns:2 --field-manager=kubectl-client-side-apply")
         .fails_with("denies this edit");
+    let replay = "kubectl annotate deployment/web driftgate.io/keep=all --field-manager=kubectl-client-side-apply";
+    shop.tenant("bob").run(replay).fails_with("needs the verb use");
     shop.run(r#"kubectl patch configmap/seed -p '{"data":{"a":"c"}}'; kubectl delete configmap/seed"#).silent();
     addons.deployment("dns:2", 2);
     shop.run("rm addons/agent.yaml").ok();
@@ -183,7 +185,8 @@ fn a_kept_upgrade_survives_ten_passes_however_it_was_made() {
             [json!("dns:2"), json!(3)]
         );
         addons.deployment("dns:1.1", 3);
-        (addons.pass(), addons.pass());
+        addons.pass();
+        addons.pass();
         assert_eq!(shop.audited("held").len(), 2);
         shop.run("driftgate status deploy/web").exits(1).says("the declared value moved");
 

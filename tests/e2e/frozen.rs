@@ -105,6 +105,9 @@ spec:
         .fails_with("customresourcedefinition.apiextensions.k8s.io/gadgets")
         .says("this upgrade deletes it");
     shop.run(&format!("{upgrade} volume=renamed")).silent();
+    shop.run(&format!("driftgate unlock service/app; {upgrade} type=NodePort"))
+        .ok()
+        .says("spec.type (LoadBalancer -> NodePort) is frozen");
 }
 
 fn a_regenerated_password_is_caught_and_can_be_kept(helm: Helm) {

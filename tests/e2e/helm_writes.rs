@@ -74,6 +74,10 @@ fn failed_upgrades_roll_back_and_clean_up(helm: Helm) {
 fn another_release_takes_ownership(helm: Helm) {
     let shop = Shop::installed(helm, "mode=deny");
     shop.run("helm install heir ./web --take-ownership --set image=web:2").silent();
+    assert_eq!(
+        shop.audited("recorded")[0]["message"].as_str().unwrap().split_once(" is ").unwrap().1,
+        format!("taken over by Helm release {}/heir.", shop.namespace)
+    );
     shop.run("kubectl set image deployment/web app=web:3").fails_with(&format!("Helm release {}/heir", shop.namespace));
 }
 

@@ -13,6 +13,7 @@ on_both_helms!(
     keep_all_only_ensures_that_the_object_exists,
     a_keep_in_the_chart_works_and_a_users_wider_one_survives,
     a_keep_holds_many_fields_past_the_size_of_the_record,
+    a_keep_never_leaves_half_of_a_value_behind,
 );
 
 const IMAGE: &str = "spec.template.spec.containers[name=app].image";
@@ -55,7 +56,9 @@ fn a_keep_holds_through_every_kind_of_upgrade_without_a_rollout(helm: Helm) {
 
     let warning = shop.run("kubectl set image deployment/web app=web:10").ok().says("it is kept.");
     shop.run(&warning.after("to stop keeping it: ")).silent();
-    shop.run("helm upgrade web ./web").ok();
+    shop.run("helm upgrade web ./web").ok().says("env[name=LEVEL], removed by alice");
+    assert_eq!(shop.container("/env/0/name"), "REGION");
+    shop.run("driftgate unkeep deploy/web").ok();
     assert_eq!(shop.container("/image"), "web:3");
     assert_eq!(shop.field("deployment/web", "/metadata/labels/driftgate.io~1kept"), json!(null));
 }
@@ -142,6 +145,36 @@ fn a_keep_holds_many_fields_past_the_size_of_the_record(helm: Helm) {
     );
 }
 
+fn a_keep_never_leaves_half_of_a_value_behind(helm: Helm) {
+    let shop = Shop::empty(helm, "");
+    let objects = "
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: app}
+spec:
+  selector: {matchLabels: {app: app}}
+  template:
+    metadata: {labels: {app: app}}
+    spec: {containers: [{name: app, image: app {{- if .Release.IsInstall }}, livenessProbe: {tcpSocket: {port: 1}} {{- end }} }]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: app}
+spec: {minAvailable: 1}";
+    shop.chart("app").template("all", objects);
+    let slower = r#"[{"op":"add","path":"/spec/template/spec/containers/0/livenessProbe/timeoutSeconds","value":5}]"#;
+    shop.run(&format!("helm install app ./app; driftgate keep ds/app; kubectl patch ds/app --type=json -p '{slower}'"))
+        .ok();
+    shop.run(r#"kubectl patch pdb/app --type=merge -p '{"spec":{"minAvailable":null,"maxUnavailable":2}}'"#)
+        .ok()
+        .says("resets it");
+    shop.run("helm upgrade app ./app").ok().says("timeoutSeconds (5 -> unset), added by alice").says("is lost with");
+    assert_eq!(
+        [shop.field("pdb/app", "/spec"), shop.field("ds/app", "/spec/template/spec/containers/0/livenessProbe")],
+        [json!({"minAvailable": 1}), json!(null)]
+    );
+}
+
 #[test]
 fn a_keep_holds_against_a_controller_that_restores_declared_values() {
     let shop = Shop::installed(Helm::V4, "mode=deny");
@@ -161,6 +194,11 @@ fn rollout_undo_neither_drops_a_keep_nor_brings_an_old_one_back() {
     let shop = Shop::installed(Helm::V4, "");
     let keep = || shop.field("deployment/web", "/metadata/annotations/driftgate.io~1keep");
     let step = |command: &str| (shop.rollouts(), shop.run(command).ok());
+    // This undo only removes a field, so not even managedFields name kubectl.
+    step("kubectl rollout restart deployment/web");
+    step("driftgate keep deploy/web spec.paused; kubectl rollout undo deployment/web");
+    assert_eq!(keep(), "spec.paused");
+    step("driftgate unkeep deploy/web");
     step("kubectl set image deployment/web app=web:2");
     step("driftgate keep deploy/web spec.replicas");
     step("kubectl rollout undo deployment/web");
@@ -232,6 +270,7 @@ fn without_the_override_right_no_trick_gets_an_edit_through() {
         (with_edit(json!({"driftgate.io/keep": "data"})), no_right),
         (with_edit(json!({"driftgate.io/drift": forged.to_string()})), "denies this edit"),
         (with_edit(json!({"meta.helm.sh/release-name": "other"})) + " --field-manager=helm", "denies this edit"),
+        (with_edit(json!({"meta.helm.sh/release-name": "a-"})) + " --field-manager=helm", "denies this edit"),
         ("kubectl label configmap/web tier=scratch".into(), no_right),
         (format!("kubectl label namespace/{namespace} mode-"), no_right),
         (format!("kubectl label --overwrite namespace/{namespace} mode=off"), no_right),

@@ -19,8 +19,7 @@ fn bad_input_is_survived_within_128_mib() {
 
     post("head -c 10000 /dev/urandom").says("no AdmissionReview").says("400");
     post("head -c 64000000 /dev/zero").says("at most 8 MiB").says("413");
-    post(r#"echo -n '{"request":{"object":'; head -c 1000000 /dev/zero | tr '\0' '['"#)
-        .says("nested more than 128 deep");
+    post(r#"echo -n '{"request":{"object":'; head -c 1000000 /dev/zero | tr '\0' '['"#).says("no AdmissionReview");
     shop.run(&format!("{curl} -H 'Content-Length: 100' --data-binary short"))
         .says("the body did not arrive")
         .says("408");

@@ -84,6 +84,10 @@ fn an_addition_stays_and_stays_listed(helm: Helm) {
     shop.run(r#"kubectl patch service/web -p '{"spec":{"selector":{"track":"a"}}}'"#)
         .ok()
         .says("it stays through upgrades");
+    shop.run(r#"kubectl patch widget/web --type=json -p '[{"op":"add","path":"/spec/parts/-","value":{"id":"c"}}]'"#)
+        .ok()
+        .says("it stays through upgrades");
+    shop.run("sed -i 's/weight: 2/weight: 3/' web/templates/web.yaml").ok();
     for _ in 0..2 {
         shop.run("helm upgrade web ./web --set image=web:2")
             .ok()
@@ -92,6 +96,10 @@ fn an_addition_stays_and_stays_listed(helm: Helm) {
     }
     assert_eq!(shop.container("/env/2"), json!({"name": "DEBUG", "value": "1"}));
     assert_eq!(shop.field("service/web", "/spec/selector/track"), "a");
+    assert_eq!(
+        shop.field("widget/web", "/spec/parts"),
+        json!([{"id": "a", "weight": 1}, {"id": "b", "weight": 3}, {"id": "c", "weight": 1}])
+    );
     shop.expect_record("deployment/web", &["spec.template.spec.containers[name=app].env[name=DEBUG] added alice"]);
 
     shop.run(&warning.after("to undo it: ")).ok();
@@ -220,10 +228,12 @@ fn leave_lets_helm_do_what_it_would_alone(helm: Helm) {
     let upgrade = shop.run("helm upgrade web ./web").says("spec.replicas (5 -> 1), changed by alice");
     assert_eq!(shop.field("configmap/web", "/data/size"), "small");
     if helm == Helm::V3 {
-        (warning.says(RESETS), upgrade.ok());
+        warning.says(RESETS);
+        upgrade.ok();
         assert_eq!(shop.field("deployment/web", "/spec/replicas"), 1);
     } else {
-        (warning.says(CONFLICTS), upgrade.fails_with("conflict with"));
+        warning.says(CONFLICTS);
+        upgrade.fails_with("conflict with");
     }
 }
 

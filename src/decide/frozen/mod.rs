@@ -1,6 +1,5 @@
 //! Frozen fields: changes that even the owner should not make by surprise.
 
-pub mod address;
 mod cause;
 
 pub use cause::Cause;
@@ -12,7 +11,7 @@ use serde_json::Value;
 
 use super::{Fate, Field, Guard, drift};
 use crate::{
-    field::{Doc, Edit, Json, Path, PathSet, Place, restore},
+    field::{Doc, Edit, Json, Path, PathSet, Place, address, restore},
     marks::{DriftKind, Keep},
     owner::{Declared, release::Release},
     policy::Frozen,

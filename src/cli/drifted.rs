@@ -1,0 +1,116 @@
+//! One owned object's drift, judged as the webhook would judge it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::session::{Session, WRITE};
+use crate::{
+    cluster::{ApiError, Write},
+    decide::{Fate, Guard, Ownership, Target, drift},
+    field::{Doc, Json, Path, restore},
+    marks::{DriftKind, Entry, Overrides, Record, Source},
+    owner::{Declared, Owner, helm::ReleaseId, release::Release},
+    policy::Policy,
+    render::patch,
+};
+
+/// One object to look at; an addon has no revisions.
+pub struct Candidate<'a> {
+    pub target: Target,
+    pub revisions: &'a [Arc<Release>],
+    pub live: Option<Doc>,
+}
+
+pub struct Drifted {
+    pub target: Target,
+    pub owner: Owner,
+    pub declared: Arc<Declared>,
+    pub server_side: bool,
+    /// None for a deleted object.
+    pub live: Option<Doc>,
+    pub fields: Vec<(Entry, Fate)>,
+}
+
+impl Candidate<'_> {
+    pub fn inspect(self, namespaces: &BTreeMap<String, Doc>, policy: Option<&Policy>) -> Option<Drifted> {
+        let (id, live) = (&self.target.id, self.live.as_ref().map(Doc::json));
+        let ownership = Ownership::helm(self.revisions.iter().map(Arc::as_ref).collect(), id)
+            .or_else(|| Ownership::addon(id, live?))?;
+        let (owner, declared) = (ownership.owner.clone(), ownership.declared[0].clone());
+        let fields = match live {
+            Some(live) => {
+                let record = Record::of(live);
+                let adopted = ReleaseId::claimed(live, &record)
+                    .zip(owner.release())
+                    .is_some_and(|(claimed, release)| claimed != *release);
+                if adopted || live.meta("deletionTimestamp").is_some() {
+                    return None;
+                }
+                let (shape, now) = (id.shape(live), Timestamp::now());
+                let namespace = namespaces.get(Guard::namespace_of(id, &owner)).map(Doc::json);
+                let guard = Guard::new(&self.target, ownership, live, namespace, policy, now);
+                let mut entries = drift::current(&shape, live, &guard.ownership.manifests(), &record);
+                entries.retain(|entry| !guard.settings.allows("", &[], Some(&entry.path)));
+                let keep = Overrides::of(live).keep(now);
+                entries
+                    .into_iter()
+                    .map(|entry| (guard.forecast(&entry, &shape, keep.as_ref()), entry))
+                    .map(|(fate, entry)| (entry, fate))
+                    .collect()
+            }
+            // Helm has yet to create or has deleted it, or Kubernetes cleans it up.
+            None if ownership.declared.len() < ownership.releases.len()
+                || declared.json().at(&["spec", "ttlSecondsAfterFinished"]).is_some() =>
+            {
+                Vec::new()
+            }
+            None => vec![(Entry::found(Path::default(), DriftKind::Deleted), Fate::ComesBack)],
+        };
+        let server_side = self.revisions.first().is_some_and(|release| release.server_side);
+        (!fields.is_empty()).then_some(Drifted {
+            target: self.target,
+            owner,
+            declared,
+            server_side,
+            live: self.live,
+            fields,
+        })
+    }
+}
+
+impl Drifted {
+    /// `object` with the given fields as they are in `source`.
+    pub fn merged<'a>(object: Json, source: Json, entries: impl IntoIterator<Item = &'a Entry>) -> serde_json::Value {
+        let mut merged = object.to_value();
+        restore(&mut merged, &source.to_value(), entries.into_iter().map(|entry| &entry.path));
+        merged
+    }
+
+    /// Patches the given fields back to their declared values.
+    pub async fn restore(
+        &self,
+        session: &Session,
+        live: Json<'_>,
+        entries: &[&Entry],
+        write: Write,
+    ) -> Result<Doc, ApiError> {
+        let restored = Self::merged(live, self.declared.json(), entries.iter().copied());
+        session
+            .cluster
+            .patch(&self.target, patch::conditional(json_patch::diff(&live.to_value(), &restored).0, live), write)
+            .await
+    }
+
+    /// A field that the API server drops looks like one that was removed. A dry run tells them apart.
+    pub async fn without_pruned(mut self, session: &Session) -> Option<Self> {
+        let is_doubtful = |entry: &Entry| (entry.kind, entry.source) == (DriftKind::Removed, Source::Found);
+        let doubtful: Vec<_> = self.fields.iter().map(|(entry, _)| entry).filter(|entry| is_doubtful(entry)).collect();
+        if let Some(live) = self.live.as_ref().filter(|_| !doubtful.is_empty())
+            && let Ok(result) = self.restore(session, live.json(), &doubtful, Write { dry_run: true, ..WRITE }).await
+        {
+            self.fields.retain(|(entry, _)| !is_doubtful(entry) || entry.path.get(result.json()).is_some());
+        }
+        (!self.fields.is_empty()).then_some(self)
+    }
+}
