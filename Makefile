@@ -5,7 +5,7 @@ HOST = $(shell rustc -vV | sed -n 's/^host: //p')
 HELM = $(or $(DRIFTGATE_HELM4_BIN),.tools/helm4/bin)/helm
 RENDER = { echo '\# Generated from charts/driftgate by `make deploy`.'; $(HELM) template driftgate charts/driftgate -n driftgate-system --include-crds --kube-version 1.30.0; }
 
-.PHONY: tools demo sandbox test test-packaging lint bench deploy image
+.PHONY: tools demo sandbox test test-packaging lint bench fuzz deploy image
 
 tools:
 	@tests/sandbox/install-tools kubernetes helm3 helm4
@@ -44,3 +44,10 @@ image:
 	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST) --bin driftgate
 	mkdir -p target/image && cp target/$(HOST)/release/driftgate target/image/
 	$(ENGINE) build --file Containerfile --tag $(IMAGE) target/image
+
+# driftgate has no unsafe code, so it is fuzzed without a sanitizer, which works on stable Rust.
+fuzz:
+	for target in path record release review; do \
+	  mkdir -p fuzz/corpus/$$target && \
+	  cargo fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target -- -max_total_time=$(or $(SECONDS),600) || exit; \
+	done

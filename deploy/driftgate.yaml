@@ -294,6 +294,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
           (oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration']))))
@@ -316,6 +319,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
           (oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'])))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
@@ -338,6 +344,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
           (oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'])))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
@@ -360,6 +369,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
           (oldObject.metadata.?labels[?'driftgate.io/drifted'].hasValue()) && !((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'])))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
@@ -382,6 +394,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: may-undo-a-keep
         expression: >-
           ((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration']))))
@@ -403,6 +418,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
   - name: releases.driftgate.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -422,6 +440,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: not-an-object-of-a-release
         expression: >-
           oldObject == null || !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
@@ -457,6 +478,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
           (oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
@@ -479,6 +503,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
           (oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
@@ -501,6 +528,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
           (oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
@@ -523,6 +553,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
           (oldObject.metadata.?labels[?'driftgate.io/drifted'].hasValue()) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
@@ -543,6 +576,9 @@ webhooks:
         expression: >-
           !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
           || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: unlocked-or-relabelled
         expression: >-
           oldObject == null ? object.metadata.?annotations[?'driftgate.io/unlock-until'].hasValue() :

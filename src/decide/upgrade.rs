@@ -89,7 +89,7 @@ impl Meeting {
     /// A server-side apply fails on a conflict before admission, so others' claims must go first.
     pub fn unclaiming(&self, guard: &Guard, shape: &Shape) -> Option<Amendment> {
         let in_the_way = |field: &&Field| match field.fate {
-            Some(Fate::Reset) => true,
+            Some(Fate::Reset | Fate::Dropped) => true,
             Some(Fate::Kept) if field.after.is_some() => true,
             Some(Fate::Kept | Fate::Stays) => shape.claims().is_inside_atomic(&field.path),
             _ => false,

@@ -202,12 +202,14 @@ impl<'de> Deserialize<'de> for Doc {
 struct Packer<'a>(&'a mut Vec<u8>, u8);
 
 impl Packer<'_> {
+    #[inline]
     fn put<E>(self, tag: u8, payload: &[u8]) -> Result<(), E> {
         self.0.push(tag);
         self.0.extend_from_slice(payload);
         Ok(())
     }
 
+    #[inline]
     fn sized<E: de::Error>(self, tag: u8, fill: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
         self.0.extend_from_slice(&[tag, 0, 0, 0, 0]);
         let start = self.0.len();
@@ -221,6 +223,7 @@ impl Packer<'_> {
 impl<'de> DeserializeSeed<'de> for Packer<'_> {
     type Value = ();
 
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
         if self.1 < MAX_DEPTH {
             input.deserialize_any(self)
@@ -268,6 +271,7 @@ impl<'de> Visitor<'de> for Packer<'_> {
         }
     }
 
+    #[inline]
     fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
         self.sized(TEXT, |out| {
             out.extend_from_slice(value.as_bytes());

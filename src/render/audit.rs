@@ -156,7 +156,7 @@ impl AuditRecord {
             lost: fields.iter().filter(|_| is_reset).filter_map(lost).collect(),
             name: String::new(),
             once: is_reset || verdict == Outcome::Held || matches!(finding.topic, Topic::Frozen { revision: None, .. }),
-            urgent: is_reset && fields.iter().any(|field| field.fate == Some(Fate::Reset)),
+            urgent: is_reset && fields.iter().any(|field| matches!(field.fate, Some(Fate::Reset | Fate::Dropped))),
         };
         record.name = record.identity(&fields);
         Some(record)

@@ -18,6 +18,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
+use futures::TryStreamExt;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,
@@ -100,7 +101,7 @@ impl Webhook {
         Ok(response)
     }
 
-    async fn receive(&self, request: Request) -> Result<(Bytes, SemaphorePermit<'_>), Rejection> {
+    async fn receive(&self, request: Request) -> Result<(Vec<u8>, SemaphorePermit<'_>), Rejection> {
         let too_large = || {
             Rejection(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may have at most {} MiB", MAX_REQUEST >> 20))
         };
@@ -116,10 +117,18 @@ impl Webhook {
                 format!("more than {} MiB of requests are in flight", MAX_IN_FLIGHT >> 20),
             )
         })?;
-        let body = timeout(RECEIVE_WITHIN, axum::body::to_bytes(request.into_body(), size)).await;
-        let body = body.map_err(|_| {
-            Rejection(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {RECEIVE_WITHIN:?}"))
-        })?;
-        Ok((body.map_err(|_| too_large())?, room))
+        // Into one buffer of the announced size, where collecting the chunks first would hold it twice.
+        let append = |mut body: Vec<u8>, chunk: Bytes| {
+            body.extend_from_slice(&chunk);
+            std::future::ready(if body.len() > size { Err(too_large()) } else { Ok(body) })
+        };
+        let chunks = request
+            .into_body()
+            .into_data_stream()
+            .map_err(|_| Rejection(StatusCode::BAD_REQUEST, "the body was cut short".into()));
+        let body = timeout(RECEIVE_WITHIN, chunks.try_fold(Vec::with_capacity(size), append)).await;
+        let late =
+            |_| Rejection(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {RECEIVE_WITHIN:?}"));
+        Ok((body.map_err(late)??, room))
     }
 }

@@ -56,7 +56,9 @@ struct Options {
 
 /// The error gives a position only, since the parser's own message can quote the request.
 pub fn change(body: &[u8]) -> Result<Change, String> {
-    let Review { request } = serde_json::from_slice(body).map_err(|error| {
+    // Checking the encoding once is cheaper than having the parser check each string.
+    let body = str::from_utf8(body).map_err(|_| "the body is no AdmissionReview: it is not UTF-8")?;
+    let Review { request } = serde_json::from_str(body).map_err(|error| {
         format!("the body is no AdmissionReview (line {}, column {})", error.line(), error.column())
     })?;
     let Resource { group, version, resource } = request.resource;

@@ -3,7 +3,11 @@
 //! The folder is `$DRIFTGATE_CORPUS`, or else `tests/corpus`. `charts/NAME.yaml` is the manifest of
 //! release NAME in namespace NAME, and `addons/NAME/` is what the addon manager would apply.
 
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs,
+    path::PathBuf,
+};
 
 use driftgate::field::{Doc, Path};
 use sandbox::{Helm, Shell, project};
@@ -98,6 +102,8 @@ fn edit_everything(shell: &Shell, random: &mut fastrand::Rng) -> usize {
             .ok();
     };
 
+    let pristine: HashMap<_, _> =
+        manifests.iter().map(|manifest| (manifest.to_string(), patch(manifest, json!([])).unwrap())).collect();
     let mut count = 0;
     for operation in ["replace", "remove", "add"] {
         set_mode("warn");
@@ -108,7 +114,7 @@ fn edit_everything(shell: &Shell, random: &mut fastrand::Rng) -> usize {
             // From the back, so that no edit shifts the positions of those after it.
             let wanted = if manifest.to_string().len() > 20_000 { 2 } else { EDITS_PER_ROUND };
             let share = wanted as f64 / edits.len() as f64;
-            let mut live = patch(manifest, json!([])).unwrap();
+            let mut live = pristine[&manifest.to_string()].clone();
             for edit in edits.into_iter().rev().filter(|_| random.f64() < share) {
                 let Ok(edited) = patch(manifest, json!([edit.operation])) else { continue };
                 let pointer = edit.operation["path"].as_str().unwrap().trim_end_matches("/-");
@@ -145,7 +151,15 @@ fn edit_everything(shell: &Shell, random: &mut fastrand::Rng) -> usize {
         }
         set_mode("deny");
         shell.run(&format!("driftgate revert {release} > /dev/null; driftgate status {release}")).ok();
-        for (manifest, edit, before, after) in &valid {
+        for (manifest, edit, ..) in &valid {
+            let before = &pristine[&manifest.to_string()];
+            let after = &mut before.clone();
+            let mut operation = edit.operation.clone();
+            // The API server, unlike the standard, replaces a key that is absent.
+            if before.pointer(operation["path"].as_str().unwrap()).is_none() {
+                operation["op"] = "add".into();
+            }
+            json_patch::patch(after, &[serde_json::from_value(operation).unwrap()]).unwrap();
             let refusal = patch(manifest, json!([edit.operation]))
                 .map(drop)
                 .expect_err(&format!("{release}: {} {} got through", manifest["kind"], edit.operation));

@@ -29,6 +29,7 @@ mod frozen;
 mod helm_writes;
 mod keeps;
 mod limits;
+mod manual;
 mod not_drift;
 mod policy;
 mod upgrades;

@@ -57,6 +57,10 @@ namespaceSelector:
     {{- end }}
 matchConditions:
   {{- include "driftgate.notKubernetes" . | nindent 2 }}
+  {{- /* Its cluster-scoped objects too, or a broken driftgate could stop its own repair. */}}
+  - name: not-driftgates-release
+    expression: >-
+      oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != '{{ .Release.Namespace }}'
 {{- end }}
 
 {{/*

@@ -1,0 +1,33 @@
+//! Any request body is rejected or answered, and the answer's patch applies.
+#![no_main]
+
+use std::collections::BTreeMap;
+
+use driftgate::{
+    decide::{Facts, Need, decide},
+    policy::Policy,
+    render,
+    webhook::wire,
+};
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    let Ok(change) = wire::change(body) else { return };
+    let policy = Policy::default();
+    let mut facts = Facts::new(jiff::Timestamp::UNIX_EPOCH, &policy, "driftgate-system");
+    // An empty cluster: an addon carries its manifest with it, so it is still judged in full.
+    let answer = loop {
+        match decide(&change, &facts) {
+            Ok(verdict) => break render::answer(&change, &verdict, facts.now),
+            Err(Need::Fresh) => facts.refresh(),
+            Err(Need::History(storage)) => facts.histories.push((storage, Default::default())),
+            Err(Need::Namespace(name)) => drop(facts.namespaces.insert(name, None)),
+            Err(Need::Access(access)) => facts.rights.push((access, true)),
+            Err(Need::Marked { .. }) => facts.marked = Some(BTreeMap::new()),
+            Err(_) => break render::fault(&change, "unknown", false, facts.now),
+        }
+    };
+    wire::response(&change, &answer);
+    if let Some(new) = &change.new {
+        json_patch::patch(&mut new.json().to_value(), &answer.patch).unwrap();
+    }
+});
