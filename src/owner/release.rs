@@ -193,10 +193,10 @@ fn unpack(driver: Driver, data: &str) -> Result<Stored, DecodeError> {
         Driver::Secret => decode(&decode(data.as_bytes())?)?,
         Driver::ConfigMap => decode(data.as_bytes())?,
     };
-    // Streamed, so that the chart's files and templates are never held in memory.
-    let mut json = GzDecoder::new(gzipped.as_slice()).take(MAX_DECOMPRESSED);
-    serde_json::from_reader(std::io::BufReader::new(&mut json))
-        .map_err(|_| if json.limit() == 0 { DecodeError::TooLarge } else { DecodeError::Encoding })
+    let mut json = String::new();
+    let mut reader = GzDecoder::new(gzipped.as_slice()).take(MAX_DECOMPRESSED);
+    let stored = reader.read_to_string(&mut json).ok().and_then(|_| serde_json::from_str(&json).ok());
+    stored.ok_or(if reader.limit() == 0 { DecodeError::TooLarge } else { DecodeError::Encoding })
 }
 
 fn documents(manifest: &str) -> impl Iterator<Item = &str> {

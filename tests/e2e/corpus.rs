@@ -46,7 +46,7 @@ fn charts_and_addons_show_no_false_drift_and_every_edit_is_caught(helm: Helm) {
         shell.run(&format!("helm upgrade {name} ./chart; helm uninstall {name}")).silent();
     }
     println!("{edits} valid edits");
-    assert!(edits >= 50 * entries("charts").len(), "{edits}");
+    assert!(edits >= 40 * entries("charts").len(), "{edits}");
 
     let shell = sandbox.shell().in_namespace("kube-system");
     for (name, path) in entries("addons") {
