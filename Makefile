@@ -18,7 +18,7 @@ sandbox: tools
 
 test: tools
 	@tests/sandbox/install-tools prometheus
-	cargo test --locked --workspace
+	cargo test --locked --workspace -- --test-threads=4
 
 # Apart from `test` because it needs a container engine.
 test-packaging: tools image

@@ -36,19 +36,10 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
     let parts: String = (0..700).map(|n| format!("  - {{id: part-{n}, weight: 2}}\n")).collect();
     let widget =
         format!("---\napiVersion: example.com/v1\nkind: Widget\nmetadata: {{name: wide}}\nspec:\n  parts:\n{parts}");
-    shell.chart("app").template(
-        "all",
-        &[
-            config_map("small", 1, 20),
-            deployment("web", 20),
-            deployment("wide", 450),
-            widget,
-            config_map("large", 500, 1100),
-        ]
-        .concat(),
-    );
+    shell.chart("app").template("all", &[config_map("small", 1, 20), deployment("web", 12)].concat());
+    shell.chart("large").template("all", &[deployment("wide", 410), widget, config_map("large", 500, 1100)].concat());
     let crds = project().join("tests/charts/web/crds");
-    shell.run(&format!("cp -r '{}' app/; helm install app ./app; kubectl create rolebinding operator --clusterrole=cluster-admin --serviceaccount=shop:operator", crds.display())).ok();
+    shell.run(&format!("cp -r '{}' app/; helm install app ./app; helm install large ./large; kubectl create rolebinding operator --clusterrole=cluster-admin --serviceaccount=shop:operator", crds.display())).ok();
 
     let change = |pointer: &str, value: &str| {
         format!(r#"--type=json -p '[{{"op":"replace","path":"{pointer}","value":{value}}}]'"#)

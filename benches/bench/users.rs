@@ -8,6 +8,8 @@ use crate::{
     report::{Report, time},
 };
 
+const UPGRADES: usize = 5;
+
 pub fn run(sandbox: &Sandbox, report: &mut Report) {
     let _peer = Peer::do_nothing(sandbox);
     let shells = [("shop", "driftgate"), ("strict", "driftgate"), ("idle", "nothing"), ("bare", "none")]
@@ -51,31 +53,34 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
             ]
         })
         .collect();
-    for (helm, name) in [(Helm::V3, "three"), (Helm::V4, "four")] {
-        let times = upgrades([shop, bare].map(|shell| shell.with_helm(helm)), name, &many, 5);
+    for (helm, name) in [(Helm::V3, "3"), (Helm::V4, "4")] {
+        let (shells, release) = ([shop, bare].map(|shell| shell.with_helm(helm)), format!("helm{name}"));
+        install(&shells, &release, &many);
+        let times = upgrades(&shells, &release);
         report.ratio(
             &format!("`helm upgrade` of 200 changed objects with Helm {name}, against no webhook"),
             times,
             Some(1.15),
         );
     }
-    let large: String = (0..10)
-        .map(|n| deployment(&format!("large-{n}"), 1800).replace("replicas: 0", "replicas: 0\n  paused: true"))
-        .collect();
     let calls = || sandbox.replicas()[0].metric("driftgate_review_duration_seconds_sum");
-    let before = calls();
-    let [with, without] = upgrades([shop.clone(), bare.clone()], "large", &large, 5);
-    let detail = format!("the whole upgrade: {} against {}", time(with), time(without));
-    report.row(
-        &format!(
-            "Time in driftgate for an upgrade that changes all of {:.1} MB of manifests",
+    for (name, changing) in [("one", 1), ("all", 10)] {
+        let document = |n| {
+            let text = deployment(&format!("{name}-{n}"), 1800).replace("replicas: 0", "replicas: 0\n  paused: true");
+            if n < changing { text } else { text.replace(".Values.image", ".Values.unset") }
+        };
+        let large: String = (0..10).map(document).collect();
+        let shells = [shop.clone(), bare.clone()];
+        install(&shells, name, &large);
+        let before = calls();
+        let [with, without] = upgrades(&shells, name);
+        let measure = format!(
+            "Time in driftgate for an upgrade of {:.1} MB of manifests, {changing} of 10 objects changed",
             large.len() as f64 / 1e6
-        ),
-        detail,
-        (calls() - before) / 6.0 * 1e3,
-        " ms",
-        Some(100.0),
-    );
+        );
+        let detail = format!("the whole upgrade: {} against {}", time(with), time(without));
+        report.row(&measure, detail, (calls() - before) / UPGRADES as f64 * 1e3, " ms", Some(100.0));
+    }
 
     // A new label gives the record a new version, which the cache does not have.
     let cold = |round| format!("kubectl label --overwrite secret -l name=app round=r{round}; {}", edit(round + 200));
@@ -104,13 +109,16 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
     }
 }
 
-fn upgrades(shells: [Shell; 2], release: &str, template: &str, rounds: usize) -> [f64; 2] {
-    for shell in &shells {
+fn install(shells: &[Shell], release: &str, template: &str) {
+    for shell in shells {
         shell.chart(release).template("all", template);
         shell.run(&format!("helm install {release} ./{release}")).silent();
     }
+}
+
+fn upgrades(shells: &[Shell; 2], release: &str) -> [f64; 2] {
     let upgrade = |shell: &Shell, round| {
         drop(shell.run(&format!("helm upgrade {release} ./{release} --set image=app:v{round}")).silent())
     };
-    medians(rounds, [&|round| upgrade(&shells[0], round), &|round| upgrade(&shells[1], round)])
+    medians(UPGRADES, [&|round| upgrade(&shells[0], round), &|round| upgrade(&shells[1], round)])
 }

@@ -31,9 +31,8 @@ fn is_never_drift(path: &Path, object: Json) -> bool {
     };
     let mut inner = path.keys();
     match ((key(0), key(1)), (inner.next().unwrap_or_default(), inner.next().unwrap_or_default())) {
-        (("status" | "apiVersion" | "kind", _), _) => true,
+        (("apiVersion" | "kind", _), _) => true,
         (("metadata", "labels" | "annotations"), _) if key(2).starts_with(marks::PREFIX) || key(2).is_empty() => true,
-        (("metadata", section), _) if !matches!(section, "labels" | "annotations") => true,
         (("rules", _), _) => object.get("aggregationRule").is_some(),
         (_, (name, "annotations")) => BOOKKEEPING.contains(&name),
         (_, ("caBundle", "spec" | "clientConfig")) => true,

@@ -31,7 +31,8 @@ impl Edit<'_> {
     }
 }
 
-/// The edits from `before` to `after`, ordered by path. The order of keyed items is not compared.
+/// The edits from `before` to `after`, ordered by path. The order of keyed items is not compared, nor
+/// are status and the metadata that the API server keeps.
 pub fn diff<'a>(shape: &Shape, before: Json<'a>, after: Json<'a>, manifests: &[Json<'a>]) -> Vec<Edit<'a>> {
     let versions: Vec<_> = [before, after].iter().chain(manifests).copied().map(Some).collect();
     let mut walk = Walk { shape, path: Path::default(), edits: Vec::new() };
@@ -53,6 +54,9 @@ struct Walk<'s, 'o, 'a> {
 
 impl<'a> Walk<'_, '_, 'a> {
     fn visit(&mut self, versions: &Versions<'a>) {
+        if is_servers(&self.path) {
+            return;
+        }
         let (before, after) = (versions[0], versions[1]);
         let both = |test: fn(Json<'a>) -> bool| before.is_none_or(test) && after.is_none_or(test);
         let one_sided = before.is_none() || after.is_none();
@@ -90,6 +94,16 @@ impl<'a> Walk<'_, '_, 'a> {
                 self.path.0.pop();
             }
         }
+    }
+}
+
+fn is_servers(path: &Path) -> bool {
+    match path.0.as_slice() {
+        [Step::Key(top)] => top == "status",
+        [Step::Key(top), Step::Key(section)] => {
+            top == "metadata" && !matches!(section.as_str(), "labels" | "annotations")
+        }
+        _ => false,
     }
 }
 

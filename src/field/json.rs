@@ -192,7 +192,7 @@ impl fmt::Debug for Doc {
 
 impl<'de> Deserialize<'de> for Doc {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let mut packed = Vec::with_capacity(8192);
+        let mut packed = Vec::with_capacity(1024);
         Packer(&mut packed, 0).deserialize(input)?;
         Ok(Self(packed))
     }
