@@ -274,6 +274,7 @@ metadata:
   annotations:
     # Without this, AKS hides kube-system from the webhook.
     admissions.enforcer/disabled: "true"
+    certificates.driftgate.io/mode: managed
 webhooks:
   - name: helm.driftgate.io
     admissionReviewVersions: [v1]
@@ -458,6 +459,7 @@ metadata:
   annotations:
     # Without this, AKS hides kube-system from the webhook.
     admissions.enforcer/disabled: "true"
+    certificates.driftgate.io/mode: managed
 webhooks:
   - name: helm.driftgate.io
     admissionReviewVersions: [v1]

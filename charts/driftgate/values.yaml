@@ -12,6 +12,8 @@ image:
 imagePullSecrets: []
 
 replicas: 2
+# "[::]" on an IPv6 cluster.
+bindAddress: 0.0.0.0
 # Private GKE clusters let the control plane reach only ports 443 and 10250.
 port: 10250
 opsPort: 8080

@@ -95,7 +95,7 @@ impl Rotation<'_> {
         }
         trusted.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
         trusted.dedup();
-        for configuration in &configurations {
+        for configuration in configurations.iter().filter(|configuration| is_managed(configuration)) {
             self.publish(configuration, &trusted).await?;
         }
 
@@ -177,6 +177,11 @@ pub async fn configurations(cluster: &Cluster) -> Result<Vec<Live>, ApiError> {
         configurations.extend(cluster.get_target("admissionregistration.k8s.io/v1", &id).await?);
     }
     Ok(configurations)
+}
+
+/// Whether the bundle is driftgate's to set. After a change of mode, old replicas run on for a while.
+pub fn is_managed(configuration: &Live) -> bool {
+    configuration.object.json().annotation("certificates.driftgate.io/mode").is_none_or(|mode| mode == "managed")
 }
 
 /// The CA bundle of each entry.

@@ -5,7 +5,7 @@ mod files;
 mod managed;
 
 pub use authority::{Authority, SECRET};
-pub use managed::{CONFIGURATION, bundles, configurations};
+pub use managed::{CONFIGURATION, bundles, configurations, is_managed};
 
 use std::{path::PathBuf, sync::Arc};
 

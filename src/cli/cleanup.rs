@@ -69,11 +69,15 @@ pub async fn run(session: &Session, remove: bool) -> anyhow::Result<Exit> {
             found(session.cluster.patch(&live.target, operations, WRITE).await)
                 .map_err(|error| format!("error: {}: {error}", live.target.id))
         };
-        in_parallel("removing marks", marked.iter().map(unmark))
-            .await
-            .into_iter()
-            .filter_map(Result::err)
-            .for_each(fail);
+        // A Deployment copies its annotations to its ReplicaSet, so that one goes last.
+        let (copies, originals): (Vec<_>, Vec<_>) = marked.iter().partition(|live| live.target.id.is("ReplicaSet"));
+        for objects in [originals, copies] {
+            in_parallel("removing marks", objects.into_iter().map(&unmark))
+                .await
+                .into_iter()
+                .filter_map(Result::err)
+                .for_each(&mut fail);
+        }
     }
     output::note(&format!(
         "{} objects {}.",

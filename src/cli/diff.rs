@@ -63,7 +63,7 @@ fn unified(object: &Drifted) -> anyhow::Result<String> {
     let Some((declared, edited)) = versions(object) else {
         return Ok(header + &summary(object).map(|line| styled(RED, &line)).collect::<String>());
     };
-    let (declared, edited) = (output::encode(Format::Yaml, &declared)?, output::encode(Format::Yaml, &edited)?);
+    let (declared, edited) = (serde_saphyr::to_string(&declared)?, serde_saphyr::to_string(&edited)?);
     let colour = |line: &str| match line.chars().next() {
         Some('-') => styled(RED, line),
         Some('+') => styled(GREEN, line),

@@ -1,18 +1,16 @@
 //! `driftgate doctor`
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::LabelSelector};
-use kube::{
-    Api,
-    core::{Selector, SelectorExt},
-};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
 use serde::Serialize;
 use serde_json::json;
 
 use super::{
     Exit, audit, duration,
+    installation::{self, Installation},
     output::{self, GREEN, RED, styled},
     releases,
     session::{Session, WRITE},
@@ -20,8 +18,8 @@ use super::{
 use crate::{
     certs::{self, Authority},
     cluster::{ApiError, Resource, Write},
-    decide::{Live, Target},
-    field::{Doc, Json},
+    decide::Target,
+    field::Doc,
     marks::PROBE,
     owner::addon,
     render::audit::Outcome,
@@ -32,6 +30,7 @@ use crate::{
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// An addon manager tries again on every pass, which tells it from a person's `kubectl apply`.
 const REPEATS_OF_A_LOOP: u64 = 3;
+const RECENTLY: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -78,6 +77,7 @@ pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
         let in_time = health.certificate_expires > Timestamp::now() + EXPIRY_WARNING;
         let stale = |problem| Err(format!("the policy is stale, and the last good one is in force: {problem}"));
         checks.extend([
+            check("entries", other_entries(session).await),
             check("kube-system", reach(session, "kube-system", &home).await.0),
             check("certificate", Ok(if in_time { Ok(expiry) } else { Err(format!("{expiry}, which is soon")) })),
             check(
@@ -144,39 +144,34 @@ async fn why_not_called(session: &Session, namespace: &str, home: &str) -> Resul
         return Ok("the webhook is never called: its configuration does not exist. Install the chart, or upgrade it to undo the kill switch".into());
     };
     let labels = session.cluster.get(&Resource::core("Namespace"), "", namespace).await?;
-    if labels.is_some_and(|labels| hides(mutating, labels.object.json())) {
+    if labels.is_some_and(|labels| installation::hides(mutating, labels.object.json())) {
         return Ok(format!("namespace {namespace} is hidden from the webhook by its namespaceSelector"));
     }
     let secret = Api::<Secret>::namespaced(session.cluster.client.clone(), home).get_opt(certs::SECRET).await?;
-    let authority = secret.and_then(|secret| Authority::open(&secret).ok());
-    let is_wrong = |bundle: Vec<_>| {
-        authority.as_ref().map_or(bundle.is_empty(), |authority| !bundle.contains(&authority.certificate))
-    };
-    Ok(if configurations.iter().flat_map(certs::bundles).any(is_wrong) {
+    let authority = secret.filter(|_| certs::is_managed(mutating)).and_then(|secret| Authority::open(&secret).ok());
+    let lacks_it =
+        |authority: Authority| certs::bundles(mutating).any(|bundle| !bundle.contains(&authority.certificate));
+    Ok(if authority.is_some_and(lacks_it) {
         "the CA bundle in the webhook configuration is wrong or missing. A running replica sets it, unless something else overwrites it".into()
     } else {
+        let own_certificate =
+            if certs::is_managed(mutating) { "" } else { ", that your certificate is valid under the CA bundle" };
         format!(
-            "the webhook is never called: no replica answers. Check that the pods in {home} are ready, and that the control plane can reach their port"
+            "the webhook is never called: no replica answers. Check that the pods in {home} are ready{own_certificate}, and that the control plane can reach their port"
         )
     })
 }
 
-fn hides(configuration: &Live, namespace: Json) -> bool {
-    let labels: BTreeMap<String, String> = namespace
-        .at(&["metadata", "labels"])
-        .and_then(|labels| serde_json::from_value(labels.to_value()).ok())
-        .unwrap_or_default();
-    let selectors = configuration
-        .object
-        .json()
-        .get("webhooks")
-        .into_iter()
-        .flat_map(Json::items)
-        .filter_map(|webhook| webhook.get("namespaceSelector"));
-    let mut selectors = selectors.filter_map(|selector| {
-        Selector::try_from(serde_json::from_value::<LabelSelector>(selector.to_value()).ok()?).ok()
-    });
-    selectors.any(|selector| !selector.matches(&labels))
+/// The probe reaches only one entry, so the others must be there and trust what that one trusts.
+async fn other_entries(session: &Session) -> Finding {
+    let configurations = certs::configurations(&session.cluster).await?;
+    let mut bundles: Vec<_> = configurations.iter().flat_map(certs::bundles).collect();
+    bundles.dedup();
+    Ok(match (configurations.len(), bundles.len()) {
+        (2, 1) => Ok("both webhook configurations exist, with one CA bundle".into()),
+        (2, _) => Err("some entries have a different CA bundle than the one that works".into()),
+        _ => Err("the validating configuration does not exist, so deletes are not guarded. Upgrade the chart".into()),
+    })
 }
 
 async fn stuck_releases(session: &Session, limit: SignedDuration) -> Finding {
@@ -195,12 +190,12 @@ async fn stuck_releases(session: &Session, limit: SignedDuration) -> Finding {
 }
 
 async fn strange_addon_managers(session: &Session, home: &str) -> Finding {
-    let policy = session.policy().await?.unwrap_or_default();
+    let policy = Installation::find(session).await?.policy.unwrap_or_default();
     let events = audit::events(session, home).await?;
     let applies = events.iter().map(|(_, event)| event).filter(|event| {
         event.record.owner.as_deref() == Some("addon") && event.record.client.as_deref() == Some(addon::APPLY)
     });
-    let like_a_manager = applies.filter(|event| {
+    let like_a_manager = applies.filter(|event| event.last_time > Timestamp::now() - RECENTLY).filter(|event| {
         event.count >= REPEATS_OF_A_LOOP || matches!(event.record.verdict, Outcome::Held | Outcome::Reset)
     });
     let strangers: BTreeSet<_> =

@@ -4,14 +4,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::session::{Session, WRITE};
+use super::{
+    installation::Installation,
+    session::{Session, WRITE},
+};
 use crate::{
     cluster::{ApiError, Write},
     decide::{Fate, Guard, Ownership, Target, drift},
     field::{Doc, Json, Path, restore},
     marks::{DriftKind, Entry, Overrides, Record, Source},
     owner::{Declared, Owner, helm::ReleaseId, release::Release},
-    policy::Policy,
     render::patch,
 };
 
@@ -33,7 +35,7 @@ pub struct Drifted {
 }
 
 impl Candidate<'_> {
-    pub fn inspect(self, namespaces: &BTreeMap<String, Doc>, policy: Option<&Policy>) -> Option<Drifted> {
+    pub fn inspect(self, namespaces: &BTreeMap<String, Doc>, installation: &Installation) -> Option<Drifted> {
         let (id, live) = (&self.target.id, self.live.as_ref().map(Doc::json));
         let ownership = Ownership::helm(self.revisions.iter().map(Arc::as_ref).collect(), id)
             .or_else(|| Ownership::addon(id, live?))?;
@@ -49,6 +51,7 @@ impl Candidate<'_> {
                 }
                 let (shape, now) = (id.shape(live), Timestamp::now());
                 let namespace = namespaces.get(Guard::namespace_of(id, &owner)).map(Doc::json);
+                let policy = installation.policy_in(namespace.filter(|_| !id.namespace.is_empty()));
                 let guard = Guard::new(&self.target, ownership, live, namespace, policy, now);
                 let mut entries = drift::current(&shape, live, &guard.ownership.manifests(), &record);
                 entries.retain(|entry| !guard.settings.allows("", &[], Some(&entry.path)));

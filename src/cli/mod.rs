@@ -6,6 +6,7 @@ mod diff;
 mod doctor;
 mod drifted;
 mod history;
+mod installation;
 mod output;
 mod overrides;
 mod releases;

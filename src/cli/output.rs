@@ -45,7 +45,10 @@ pub fn note(text: &str) {
 pub fn encode(format: Format, value: &impl Serialize) -> anyhow::Result<String> {
     let text = match format {
         Format::Json => serde_json::to_string_pretty(value)?,
-        Format::Yaml => serde_saphyr::to_string(value)?,
+        // In a block scalar, an escaped tab would no longer be a tab.
+        Format::Yaml => {
+            serde_saphyr::to_string_with_options(value, serde_saphyr::ser_options! { prefer_block_scalars: false })?
+        }
     };
     // JSON escapes only the first 32 control characters; the same escape serves for the others.
     Ok(text.lines().map(|line| styled(Style::new(), line)).collect())
@@ -72,4 +75,21 @@ pub fn age(time: Option<Timestamp>) -> String {
     let (size, unit) =
         [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, 's'));
     format!("{}{unit}", seconds / size)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn escaped_output_reads_back_as_the_same_value() {
+        let value = json!({"file": "a:\n\tb\n", "odd": "\u{1b}\u{9b}", "word": "yes"});
+        for format in [Format::Json, Format::Yaml] {
+            let text = encode(format, &value).unwrap();
+            assert!(!text.contains(['\t', '\u{1b}', '\u{9b}']));
+            assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap(), value, "{text}");
+        }
+    }
 }

@@ -7,12 +7,11 @@ use futures::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
-use super::output::{self, Format};
+use super::output::Format;
 use crate::{
     certs,
     cluster::{ApiError, Cluster, Resource, Write},
     decide::Live,
-    policy::{self, Policy},
 };
 
 const DEFAULT_HOME: &str = "driftgate-system";
@@ -106,23 +105,6 @@ impl Session {
             Some(home) => home.clone(),
             None => configured().await.unwrap_or(DEFAULT_HOME.into()),
         }
-    }
-
-    /// None if driftgate is not installed. A policy that cannot be read is taken to be the default.
-    pub async fn policy(&self) -> anyhow::Result<Option<Policy>> {
-        let parsed = match self.cluster.get(&Resource::core("ConfigMap"), &self.home().await, policy::CONFIG_MAP).await
-        {
-            Ok(None) => return Ok(None),
-            Ok(Some(stored)) => {
-                Policy::from_config_map(stored.object.json().text(&["data", policy::KEY])).map_err(|_| "is invalid")
-            }
-            Err(error) if error.code == ApiError::FORBIDDEN => Err("is not yours to read"),
-            Err(error) => return Err(error.into()),
-        };
-        Ok(Some(parsed.unwrap_or_else(|why| {
-            output::note(&format!("note: the policy {why}, so predictions assume the default one"));
-            Policy::default()
-        })))
     }
 
     /// Reads `KIND/NAME` as kubectl does: `deploy/web`, `Deployment/web`, `widgets.example.com/a`.

@@ -10,6 +10,7 @@ use anyhow::ensure;
 use super::{
     Exit,
     drifted::{Candidate, Drifted},
+    installation::Installation,
     output,
     releases::{self, Unknown},
     session::{Session, in_parallel},
@@ -43,7 +44,8 @@ type Listed<'a> = (&'a ObjectId, &'a [Arc<Release>]);
 impl Survey {
     /// `target` is a release or `KIND/NAME`; without one, everything in the session's scope.
     pub async fn take(session: &Session, target: Option<&str>) -> anyhow::Result<Self> {
-        let (mut survey, policy) = (Self::default(), session.policy().await?);
+        let (mut survey, installation) = (Self::default(), Installation::find(session).await?);
+        let policy = &installation.policy;
         let object = match target.filter(|target| target.contains('/')) {
             Some(reference) => Some(session.resolve(reference).await?),
             None => None,
@@ -96,7 +98,7 @@ impl Survey {
 
         let namespaces = namespaces(session, policy.is_some()).await;
         survey.checked = candidates.len();
-        let drifted = candidates.into_iter().filter_map(|candidate| candidate.inspect(&namespaces, policy.as_ref()));
+        let drifted = candidates.into_iter().filter_map(|candidate| candidate.inspect(&namespaces, &installation));
         survey.drifted = in_parallel("checking", drifted.map(|drifted| drifted.without_pruned(session)))
             .await
             .into_iter()

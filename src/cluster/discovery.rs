@@ -1,6 +1,9 @@
 //! From kinds and names to the resources that serve them, one group version at a time.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::core::Request;
@@ -72,15 +75,17 @@ impl Cluster {
         }
     }
 
-    /// Every listable resource in its preferred version, core first. A group that does not answer is left out.
+    /// Every listable resource once, in the most preferred version that serves it, core first. A group that does not answer is left out.
     pub async fn all_resources(&self) -> Result<Vec<Resource>> {
         let groups = self.client.list_api_groups().await?.groups;
         let versions = ["v1".into()]
             .into_iter()
-            .chain(groups.into_iter().filter_map(|group| Some(group.preferred_version?.group_version)));
+            .chain(groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version));
         let lists =
             futures::future::join_all(versions.map(async |version: String| self.discover(&version).await)).await;
-        Ok(lists.into_iter().flatten().flat_map(|resources| resources.to_vec()).collect())
+        let mut seen = HashSet::new();
+        let resources = lists.into_iter().flatten().flat_map(|resources| resources.to_vec());
+        Ok(resources.filter(|resource| seen.insert((resource.group().to_owned(), resource.plural.clone()))).collect())
     }
 
     async fn discover(&self, api_version: &str) -> Result<Arc<[Resource]>> {

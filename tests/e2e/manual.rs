@@ -36,11 +36,15 @@ fn the_manual_works_as_printed() {
     for page in PAGES.map(|page| format!("docs/{page}.md")) {
         let policies =
             blocks(&page, "yaml").into_iter().map(|policy| shell.pipe(&policy, "driftgate policy check /dev/stdin"));
-        count += policies
-            .chain(blocks(&page, "sh").iter().map(|script| shell.run(script)))
-            .map(|output| output.ok())
-            .count();
+        for output in policies.chain(blocks(&page, "sh").iter().map(|script| shell.run(script))) {
+            output.ok();
+            count += 1;
+        }
     }
     assert_eq!(count, 8);
     shell.run("driftgate doctor").exits(1).says("undo the kill switch");
+    shell
+        .run("driftgate status web; kubectl scale deployment/web --replicas=9; driftgate status web")
+        .exits(1)
+        .says("fails on a conflict");
 }

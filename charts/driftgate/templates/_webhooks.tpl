@@ -101,6 +101,7 @@ labels:
 annotations:
   # Without this, AKS hides kube-system from the webhook.
   admissions.enforcer/disabled: "true"
+  certificates.driftgate.io/mode: {{ .Values.certificates.mode }}
   {{- if eq .Values.certificates.mode "cert-manager" }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/driftgate
   {{- end }}

@@ -51,8 +51,8 @@ spec:
           args:
             - serve
             - --namespace={{ .Release.Namespace }}
-            - --listen=0.0.0.0:{{ .Values.port }}
-            - --ops-listen=0.0.0.0:{{ .Values.opsPort }}
+            - --listen={{ .Values.bindAddress }}:{{ .Values.port }}
+            - --ops-listen={{ .Values.bindAddress }}:{{ .Values.opsPort }}
             - --log-level={{ .Values.logLevel }}
             - --audit-days={{ int .Values.audit.days }}
             - --audit-max={{ int .Values.audit.max }}
