@@ -35,7 +35,7 @@ fn the_image_holds_one_static_binary_that_serves_the_plain_manifests() {
     let (engine, image, root) = (env::var("ENGINE").unwrap(), env::var("IMAGE").unwrap(), scratch("image"));
     let (unpack, user) = match engine.as_str() {
         "buildah" => (
-            "c=$(buildah from --pull-never $image); buildah unshare bash -c 'cp -r $(buildah mount $0)/. $1' $c $root; buildah rm $c",
+            "buildah push -q $image dir:$root/.blobs; tar -xf $root/.blobs/$(ls -S $root/.blobs | sed -n 1p) -C $root",
             "buildah inspect --format '{{.OCIv1.Config.User}}' $image",
         ),
         _ => (
