@@ -46,6 +46,7 @@ audit:
   max: 10000
 logLevel: info
 
+# The request covers 5,000 releases; the limit leaves room for requests at the size limit.
 resources:
   requests:
     cpu: 50m
