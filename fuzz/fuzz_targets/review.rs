@@ -11,7 +11,12 @@ use driftgate::{
 };
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    let Ok(change) = wire::change(body) else { return };
+    if wire::change(body).is_err() {
+        return;
+    }
+    // An API server never repeats a key, and which of two a patch would meet is undefined.
+    let Ok(unique) = serde_json::from_slice::<serde_json::Value>(body) else { return };
+    let Ok(change) = wire::change(unique.to_string().as_bytes()) else { return };
     let policy = Policy::default();
     let mut facts = Facts::new(jiff::Timestamp::UNIX_EPOCH, &policy, "driftgate-system");
     // An empty cluster: an addon carries its manifest with it, so it is still judged in full.

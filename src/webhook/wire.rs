@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     decide::{Change, Operation, Target, User},
-    field::Doc,
+    field::{Doc, Json},
     render::{Answer, audit::AuditRecord},
 };
 
@@ -63,6 +63,9 @@ pub fn change(body: &[u8]) -> Result<Change, String> {
     })?;
     let Resource { group, version, resource } = request.resource;
     let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
+    if ![&request.object, &request.old_object].into_iter().flatten().all(|object| has_metadata(object.json())) {
+        return Err("an object has no well-formed metadata".into());
+    }
     // In a collection delete, only the object has the name.
     let object = request.old_object.as_ref().or(request.object.as_ref()).ok_or("the request has no object")?;
     Ok(Change {
@@ -76,6 +79,14 @@ pub fn change(body: &[u8]) -> Result<Change, String> {
         old: request.old_object,
         new: request.object,
     })
+}
+
+/// Patches rely on this much structure.
+fn has_metadata(object: Json) -> bool {
+    let is_sound = |metadata: Json| {
+        metadata.is_map() && ["labels", "annotations"].into_iter().filter_map(|key| metadata.get(key)).all(Json::is_map)
+    };
+    object.get("metadata").is_some_and(is_sound)
 }
 
 #[derive(Serialize)]
@@ -153,4 +164,19 @@ fn audit_annotations(records: &[AuditRecord]) -> Option<AuditAnnotations<'_>> {
         paths: joined(records.iter().flat_map(|record| &record.fields).map(|field| field.path.as_str())),
         events: joined(records.iter().map(|record| record.name.as_str())),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn an_object_that_no_patch_would_apply_to_is_rejected() {
+        for object in [json!({}), json!({"metadata": 1}), json!({"metadata": {"labels": []}})] {
+            let resource = json!({"group": "", "version": "v1", "resource": "pods"});
+            let request = json!({"uid": "r", "kind": {"kind": "Pod"}, "resource": resource, "operation": "UPDATE", "userInfo": {}, "object": object, "oldObject": {"metadata": {}}});
+            let error = super::change(json!({"request": request}).to_string().as_bytes()).unwrap_err();
+            assert_eq!(error, "an object has no well-formed metadata");
+        }
+    }
 }

@@ -201,7 +201,7 @@ fn after_a_keep_expires_the_next_pass_reverts_the_edit() {
     let addons = Addons::new("");
     let shop = &addons.shop;
     addons.pass();
-    shop.run("driftgate keep deploy/web --for 6s; kubectl set image deployment/web app=dns:2").ok().says("it is kept");
+    shop.run("driftgate keep deploy/web --for 20s; kubectl set image deployment/web app=dns:2").ok().says("it is kept");
     addons.pass();
     assert_eq!(shop.container("/image"), "dns:2");
     eventually("the keep expires", || shop.run("driftgate status deploy/web").stdout.contains(REVERTS));

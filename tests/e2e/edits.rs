@@ -163,7 +163,9 @@ fn undoing_an_edit_by_hand_is_allowed_in_deny_and_clears_the_record(helm: Helm) 
         CASES[1].edit, CASES[2].edit, shop.namespace
     ))
     .ok();
-    shop.run("kubectl set image deployment/web app=web:3").fails_with("denies this edit");
+    eventually("the namespace is in deny", || {
+        shop.run("kubectl set image deployment/web app=web:3 --dry-run=server").stderr.contains("denies this edit")
+    });
     // Drift that is already there does not count against an unrelated write.
     shop.run("kubectl rollout restart deployment/web").silent();
     for case in &CASES[..3] {

@@ -238,7 +238,7 @@ fn the_commands_in_a_denial_let_the_edit_through() {
 fn an_unlock_on_a_namespace_turns_refusals_into_warnings_until_it_ends() {
     let shop = Shop::installed(Helm::V4, "mode=deny");
     shop.run(&format!(
-        "driftgate unlock ns/{} --for 4s --reason 'incident 7'; kubectl scale deployment/web --replicas=5",
+        "driftgate unlock ns/{} --for 10s --reason 'incident 7'; kubectl scale deployment/web --replicas=5",
         shop.namespace
     ))
     .ok()

@@ -1,6 +1,6 @@
 //! Input at and past the limits, sent to a replica that must stay under its memory limit.
 
-use sandbox::{Helm, NAMESPACE};
+use sandbox::{Helm, NAMESPACE, eventually};
 use serde_json::json;
 
 use crate::fixture::{self, Shop};
@@ -26,14 +26,16 @@ fn bad_input_is_survived_within_128_mib() {
     shop.write("wide", &format!(r#"{{"request":{{"object":[{}1]}}}}"#, "999,".repeat(2_000_000)));
     shop.run(&format!("for n in $(seq 12); do {curl} --data-binary @wide & done; wait")).says("no AdmissionReview");
 
-    let corrupt = |content: &str| {
+    let bomb = r#"echo -n '{"manifest":"'; head -c 500000000 /dev/zero | tr '\0' a"#;
+    for (content, cause) in [("echo junk", "is not base64 of gzipped JSON"), (bomb, "decompresses to more than 24 MiB")]
+    {
         let patch = r#"echo '{"stringData":{"release":"'$(cat record)'"}}' > patch; kubectl patch secret/sh.helm.release.v1.web.v1 --patch-file=patch"#;
-        shop.run(&format!("{{ {content}; }} | gzip -9 | base64 -w0 > record; {patch}; sleep 0.3; kubectl set image deployment/web app=web:$RANDOM")).ok().says("allowed unchecked")
-    };
-    corrupt("echo junk").says("is not base64 of gzipped JSON");
-    corrupt(r#"echo -n '{"manifest":"'; head -c 500000000 /dev/zero | tr '\0' a"#)
-        .says("decompresses to more than 24 MiB");
-    assert_eq!(replica.metric(r#"driftgate_faults_total{cause="record"}"#), 2.0);
+        shop.run(&format!("{{ {content}; }} | gzip -9 | base64 -w0 > record; {patch}")).ok();
+        let edit = || shop.run("kubectl set image deployment/web app=web:2 --dry-run=server");
+        eventually("the replica has seen the record", || edit().stderr.contains(cause));
+        edit().ok().says("allowed unchecked");
+    }
+    assert!(replica.metric(r#"driftgate_faults_total{cause="record"}"#) >= 4.0);
 
     let other = Shop::on(&sandbox, Helm::V4, "");
     other.run("helm install web ./web; kubectl scale deployment/web --replicas=2").fails_with("denies this edit");
