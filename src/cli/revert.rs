@@ -90,7 +90,9 @@ async fn revert(session: &Session, object: &Drifted, entries: &[&Entry], write: 
     // The write above claims the fields, which would be the next conflict once the chart changes them.
     if matches!(object.owner, Owner::Helm(_)) && !write.dry_run {
         let unclaim = entries.iter().map(|entry| entry.path.clone()).collect();
-        cluster.amend(&Amendment { target: target.clone(), unclaim, ..Amendment::default() }, write).await?;
+        cluster
+            .amend(&Amendment { target: target.clone(), unclaim, hands_back: true, ..Amendment::default() }, write)
+            .await?;
     }
     Ok(())
 }

@@ -96,7 +96,7 @@ pub fn current(shape: &Shape, live: Json, manifests: &[Json], record: &Record) -
 }
 
 /// The field manager that the owner writes as: the one that set its ownership annotation.
-pub(super) fn owners_manager<'a>(claims: &Claims<'a>) -> Option<Manager<'a>> {
+pub fn owners_manager<'a>(claims: &Claims<'a>) -> Option<Manager<'a>> {
     [RELEASE_NAME, LAST_APPLIED]
         .into_iter()
         .find_map(|key| claims.claimants(&Path::of(&["metadata", "annotations", key])).next())

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Amendment, Change, Decision, Facts, Guard, Need, Ownership, Parent, Verdict, change::Update, edit};
 use crate::{
-    field::{Doc, Json, Path, restore},
+    field::{Doc, Json, restore},
     marks::Record,
     policy::Mode,
 };
@@ -42,13 +42,10 @@ pub(super) fn decide(change: &Change, facts: &Facts, old: Json, new: Json) -> De
 
 /// The parent as it will be stored, with the scaler's claim on its count.
 fn scaled(parent: &Parent, count: i64, client: Option<&str>) -> Doc {
-    let nested = |path: &Path, prefix: &str, leaf: Value| {
-        path.keys().fold(leaf, |inner, key| json!({format!("{prefix}{key}"): inner}))
-    };
     let mut object = parent.live.object.json().to_value();
-    restore(&mut object, &nested(&parent.replicas, "", json!(count)), [&parent.replicas]);
+    restore(&mut object, &parent.replicas.nest("", json!(count)), [&parent.replicas]);
     if let Some(managers) = object.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut) {
-        managers.push(json!({"manager": client, "fieldsV1": nested(&parent.replicas, "f:", json!({}))}));
+        managers.push(json!({"manager": client, "fieldsV1": parent.replicas.nest("f:", json!({}))}));
     }
     Doc::from(&object)
 }

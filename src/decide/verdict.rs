@@ -161,6 +161,8 @@ pub struct Amendment {
     /// Where to copy the `expects` fields from, for a reset.
     pub reset_to: Option<Arc<Declared>>,
     pub unclaim: Vec<Path>,
+    /// Whether those claims go to the owner, as when no write of its own is about to make them.
+    pub hands_back: bool,
     /// Changes to the drift record.
     pub release: Option<String>,
     pub forget: Vec<Path>,

@@ -47,6 +47,7 @@ pub fn last_writer<'a>(old: Json, new: Json<'a>) -> Option<Manager<'a>> {
 
 /// The claims of all managers of one object, merged into a tree.
 pub struct Claims<'a> {
+    object: Json<'a>,
     managers: Vec<Manager<'a>>,
     root: Node,
 }
@@ -67,7 +68,7 @@ impl<'a> Claims<'a> {
                 root.add(index, fields);
             }
         }
-        Self { managers, root }
+        Self { object, managers, root }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,12 +93,20 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// managedFields with every claim on `paths` given up, if there is such a claim.
-    pub fn without(&self, paths: &[Path]) -> Option<Value> {
+    /// managedFields with every claim on `paths` given up, if there is such a claim. An heir
+    /// takes over those outside lists: the server credits no scale of a count that nobody claims.
+    pub fn without(&self, paths: &[Path], heir: Option<Manager>) -> Option<Value> {
         let claimed: Vec<&[Step]> = paths.iter().filter_map(|path| Some(&path.0[..self.find(path)?.1])).collect();
         let remaining = self.managers.iter().filter_map(|manager| {
             let mut entry = manager.0.to_value();
             let emptied = entry.get_mut("fieldsV1").is_some_and(|fields| release(fields, &claimed));
+            if heir.is_some_and(|heir| heir.0 == manager.0) {
+                for path in
+                    paths.iter().filter(|path| path.keys().count() == path.0.len() && path.get(self.object).is_some())
+                {
+                    json_patch::merge(&mut entry["fieldsV1"], &path.nest("f:", Value::Object(Default::default())));
+                }
+            }
             (!emptied).then_some(entry)
         });
         (!claimed.is_empty()).then(|| remaining.collect())
@@ -181,7 +190,7 @@ mod tests {
     #[test]
     fn a_manager_that_loses_its_last_claim_goes() {
         let object = object();
-        let remaining = Claims::of(object.json()).without(&[Path::of(&["spec", "selector", "app"])]).unwrap();
+        let remaining = Claims::of(object.json()).without(&[Path::of(&["spec", "selector", "app"])], None).unwrap();
         assert_eq!(remaining, json!([object.json().to_value()["metadata"]["managedFields"][0]]));
     }
 }

@@ -102,6 +102,11 @@ impl Path {
         })
     }
 
+    /// `leaf` inside maps with this path's keys, each after `prefix`.
+    pub fn nest(&self, prefix: &str, leaf: serde_json::Value) -> serde_json::Value {
+        self.keys().fold(leaf, |inner, key| serde_json::json!({format!("{prefix}{key}"): inner}))
+    }
+
     /// Reads a comma-separated list. Commas inside brackets belong to their path.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, PathError> {
         let separator = |c: char| c == ',' || c.is_whitespace();

@@ -5,7 +5,7 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation, jsonptr::Pointer
 use serde_json::{Map, Value};
 
 use crate::{
-    decide::{Amendment, Verdict},
+    decide::{Amendment, Verdict, drift},
     field::{Claims, Doc, Json, restore},
     marks::{Mark, Record},
 };
@@ -58,8 +58,9 @@ pub fn amendment(amendment: &Amendment, live: Json) -> Option<Vec<PatchOperation
         verdict.marks = record.marks(&amendment.target.uid, live).into();
     }
     let mut operations = admission(live, &verdict);
-    operations
-        .extend(Claims::of(live).without(&amendment.unclaim).map(|managers| set(&["managedFields"], Some(managers))));
+    let claims = Claims::of(live);
+    let heir = drift::owners_manager(&claims).filter(|_| amendment.hands_back);
+    operations.extend(claims.without(&amendment.unclaim, heir).map(|managers| set(&["managedFields"], Some(managers))));
     Some(operations)
 }
 
