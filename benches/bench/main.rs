@@ -44,20 +44,30 @@ fn namespace(sandbox: &Sandbox, name: &str, webhook: &str) -> Shell {
     shell
 }
 
-/// The median seconds of each contender. They take turns, so that noise falls on all alike.
-fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn(usize); N]) -> [f64; N] {
+/// The median of what each contender measures. They take turns, so that noise falls on all alike.
+fn medians_of<const N: usize>(rounds: usize, contenders: [impl Fn(usize) -> f64; N]) -> [f64; N] {
     let mut samples = [const { Vec::new() }; N];
     for round in 0..rounds {
         for turn in (0..N).map(|turn| (turn + round) % N) {
-            let start = Instant::now();
-            contenders[turn](round);
-            samples[turn].push(start.elapsed().as_secs_f64());
+            samples[turn].push(contenders[turn](round));
         }
     }
     samples.map(|mut samples: Vec<f64>| {
         samples.sort_by(f64::total_cmp);
         samples[samples.len() / 2]
     })
+}
+
+/// The median seconds that each contender takes.
+fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn(usize); N]) -> [f64; N] {
+    let timed = contenders.map(|contender| {
+        move |round| {
+            let start = Instant::now();
+            contender(round);
+            start.elapsed().as_secs_f64()
+        }
+    });
+    medians_of(rounds, timed)
 }
 
 /// A Deployment with `variables` environment variables, as a template with the value `image`.

@@ -87,6 +87,7 @@ pub fn do_nothing(address: &str) {
             ),
         )
     };
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20))); // As in driftgate's router.
     let record = move |body: Bytes| async move { std::fs::write("review.json", &body).map(|()| allow(&body)).unwrap() };
     let router = Router::new()
         .route("/nothing", post(move |body: Bytes| async move { allow(&body) }))
@@ -102,7 +103,7 @@ pub fn do_nothing(address: &str) {
             PrivateKeyDer::from_pem_file("tls.key").unwrap(),
         )
         .unwrap();
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap().block_on(async {
         driftgate::webhook::serve(
             tokio::net::TcpListener::bind(address).await.unwrap(),
             tls,

@@ -5,23 +5,24 @@ use std::net::SocketAddr;
 use sandbox::{Process, Sandbox, Shell, project};
 
 use crate::{
-    config_map, deployment, namespace,
+    config_map, deployment, medians_of, namespace,
     peers::Peer,
     report::{Report, time},
 };
+
+const ROUNDS: usize = 5;
+
+/// A server, and the address and path that take reviews.
+type Endpoint<'a> = (&'a Process, SocketAddr, &'a str);
 
 struct Load {
     cpu_per_review: f64,
     p99: f64,
 }
 
-fn load(shell: &Shell, server: &Process, url: (SocketAddr, &str), review: &str, connections: usize) -> Load {
-    let run = |seconds: &str| {
-        shell.run(&format!("rm -f log; h2load --h1 -c {connections} -D {seconds} -d {review} -H 'content-type: application/json' --log-file=log https://{}{}", url.0, url.1)).ok()
-    };
-    run("300ms");
+fn load(shell: &Shell, (server, address, path): Endpoint, review: &str, connections: usize) -> Load {
     let before = server.cpu_seconds();
-    run("2");
+    shell.run(&format!("rm -f log; h2load --h1 -c {connections} -D 1 -d {review} -H 'content-type: application/json' --log-file=log https://{address}{path}")).ok();
     let cpu = server.cpu_seconds() - before;
     let log = std::fs::read_to_string(shell.folder().join("log")).unwrap();
     let mut micros: Vec<f64> =
@@ -52,10 +53,12 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
         ("custom resource", "widget/wide", change("/spec/parts/350/weight", "3"), true),
         ("ConfigMap", "configmap/large", change("/data/key-250", r#""x""#), true),
     ];
-    let ours = |review: &str, connections| {
-        load(&shell, &replica, (replica.address, "/mutate?timeout=3s"), review, connections)
-    };
-    let theirs = |review: &str, connections| load(&shell, &opa.process, (opa.address, "/"), review, connections);
+    let [ours, theirs, nothing]: [Endpoint; 3] = [
+        (&replica, replica.address, "/mutate?timeout=3s"),
+        (&opa.process, opa.address, "/"),
+        (&floor.process, floor.address, "/nothing"),
+    ];
+    let shell = &shell;
     for (index, (kind, object, edit, has_goal)) in cases.into_iter().enumerate() {
         let annotate = format!(
             "annotate {object} example.com/seen=yes --field-manager=operator --as=system:serviceaccount:shop:operator"
@@ -72,12 +75,12 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
                 .stdout;
             let label = format!("{what}, {kind}, {:.0} kB", size.trim().parse::<f64>().unwrap() / 1000.0);
             let warned = replica.metric(r#"driftgate_verdicts_total{verdict="warned"}"#);
-            let [driftgate, opa] = [ours("review.json", 8), theirs("review.json", 8)].map(|load| load.cpu_per_review);
+            let cpu = |server| move |_| load(shell, server, "review.json", 8).cpu_per_review;
+            let [driftgate, opa, nothing] = medians_of(ROUNDS, [ours, theirs, nothing].map(cpu));
             assert_eq!(
                 replica.metric(r#"driftgate_verdicts_total{verdict="warned"}"#) > warned,
                 what == "drifted edit"
             );
-            let nothing = load(&shell, &floor.process, (floor.address, "/nothing"), "review.json", 8).cpu_per_review;
             let detail = format!("{} against {} (doing nothing: {})", time(driftgate), time(opa), time(nothing));
             report.row(&format!("CPU against OPA: {label}"), detail, driftgate / opa, "x", has_goal.then_some(goal));
             report.bars.push((label, driftgate / opa));
@@ -86,7 +89,7 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
             shell.run("cp review.json usual.json").ok();
             report.ratio(
                 "p99 against OPA at 64 connections, drifted edit",
-                [ours("usual.json", 64).p99, theirs("usual.json", 64).p99],
+                medians_of(ROUNDS, [ours, theirs].map(|server| move |_| load(shell, server, "usual.json", 64).p99)),
                 Some(0.2),
             );
             report.row("Peak memory under that load", String::new(), replica.peak_memory_mib(), " MiB", Some(24.0));
@@ -97,9 +100,11 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
         .map(|n| format!("- {{match: {{namespaces: ['team-{n}-*'], kinds: [Deployment]}}, mode: deny}}\n"))
         .collect();
     let cpu = [format!("rules:\n{rules}"), String::new()].map(|policy| {
-        sandbox.set_policy(&policy);
-        ours("usual.json", 8).cpu_per_review
+        move |_| {
+            sandbox.set_policy(&policy);
+            load(shell, ours, "usual.json", 8).cpu_per_review
+        }
     });
-    report.ratio("CPU with a policy of 1,000 rules, against none", cpu, Some(1.5));
+    report.ratio("CPU with a policy of 1,000 rules, against none", medians_of(ROUNDS, cpu), Some(1.5));
     assert_eq!(replica.metric(r#"driftgate_faults_total{cause="timeout"}"#), 0.0);
 }

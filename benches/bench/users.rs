@@ -8,13 +8,13 @@ use crate::{
     report::{Report, time},
 };
 
-const UPGRADES: usize = 5;
+const UPGRADES: usize = 9;
 
 pub fn run(sandbox: &Sandbox, report: &mut Report) {
-    let _peer = Peer::do_nothing(sandbox);
-    let shells = [("shop", "driftgate"), ("strict", "driftgate"), ("idle", "nothing"), ("bare", "none")]
+    let (_peer, replica) = (Peer::do_nothing(sandbox), sandbox.serve_directly());
+    let shells = [("shop", "driftgate"), ("strict", "driftgate"), ("idle", "nothing")]
         .map(|(name, webhook)| namespace(sandbox, name, webhook));
-    let [shop, strict, idle, bare] = &shells;
+    let [shop, strict, idle] = &shells;
     let addon = deployment("addon", 20)
         .replace("labels: {app: addon}}\nspec", "labels: {addonmanager.kubernetes.io/mode: Reconcile}}\nspec")
         .replace(r#"{{ .Values.image | default "app:1" }}"#, "app:1");
@@ -54,32 +54,40 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
         })
         .collect();
     for (helm, name) in [(Helm::V3, "3"), (Helm::V4, "4")] {
-        let (shells, release) = ([shop, bare].map(|shell| shell.with_helm(helm)), format!("helm{name}"));
-        install(&shells, &release, &many);
-        let times = upgrades(&shells, &release);
-        report.ratio(
-            &format!("`helm upgrade` of 200 changed objects with Helm {name}, against no webhook"),
-            times,
-            Some(1.15),
-        );
+        let shells = installed(sandbox, &format!("helm{name}"), ["driftgate", "none", "nothing"], helm, &many);
+        let [with, without, nothing] = upgrades(&shells);
+        let measure = format!("`helm upgrade` of 200 changed objects with Helm {name}, against no webhook");
+        let detail = format!("{} against {} (doing nothing: {})", time(with), time(without), time(nothing));
+        report.row(&measure, detail, with / without, "x", Some(1.15));
     }
-    let calls = || sandbox.replicas()[0].metric("driftgate_review_duration_seconds_sum");
+    let calls = || replica.metric("driftgate_review_duration_seconds_sum");
     for (name, changing) in [("one", 1), ("all", 10)] {
         let document = |n| {
             let text = deployment(&format!("{name}-{n}"), 1800).replace("replicas: 0", "replicas: 0\n  paused: true");
             if n < changing { text } else { text.replace(".Values.image", ".Values.unset") }
         };
         let large: String = (0..10).map(document).collect();
-        let shells = [shop.clone(), bare.clone()];
-        install(&shells, name, &large);
+        let shells = installed(sandbox, name, ["driftgate", "none"], Helm::V4, &large);
         let before = calls();
-        let [with, without] = upgrades(&shells, name);
+        let [with, without] = upgrades(&shells);
         let measure = format!(
             "Time in driftgate for an upgrade of {:.1} MB of manifests, {changing} of 10 objects changed",
             large.len() as f64 / 1e6
         );
         let detail = format!("the whole upgrade: {} against {}", time(with), time(without));
         report.row(&measure, detail, (calls() - before) / UPGRADES as f64 * 1e3, " ms", Some(100.0));
+    }
+    for (name, what) in [("helm4", "200 objects"), ("all", "1 MB of manifests")] {
+        let shell = sandbox.shell().in_namespace(&format!("{name}-driftgate"));
+        let [status, get] = ["driftgate status app", "kubectl get deployments,configmaps -o json"].map(|command| {
+            let shell = &shell;
+            move |_| drop(shell.run(command).ok())
+        });
+        report.ratio(
+            &format!("`driftgate status app` on {what}, against getting them with kubectl"),
+            medians(5, [&status, &get]),
+            None,
+        );
     }
 
     // A new label gives the record a new version, which the cache does not have.
@@ -103,22 +111,31 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
         let run = |_| assert!(shop.run(&format!("driftgate {command}")).code < 2);
         report.ratio(
             &format!("`driftgate {command}`, against `kubectl get deployment/web`"),
-            medians(5, [&run, &|_| drop(shop.run("kubectl get deployment/web").ok())]),
+            medians(15, [&run, &|_| drop(shop.run("kubectl get deployment/web").ok())]),
             None,
         );
     }
 }
 
-fn install(shells: &[Shell], release: &str, template: &str) {
-    for shell in shells {
-        shell.chart(release).template("all", template);
-        shell.run(&format!("helm install {release} ./{release}")).silent();
-    }
+/// The release `app` in a namespace of its own behind each of these webhooks.
+fn installed<const N: usize>(
+    sandbox: &Sandbox,
+    name: &str,
+    webhooks: [&str; N],
+    helm: Helm,
+    template: &str,
+) -> [Shell; N] {
+    webhooks.map(|webhook| {
+        let shell = namespace(sandbox, &format!("{name}-{webhook}"), webhook).with_helm(helm);
+        shell.chart("app").template("all", template);
+        shell.run("helm install app ./app").silent();
+        shell
+    })
 }
 
-fn upgrades(shells: &[Shell; 2], release: &str) -> [f64; 2] {
-    let upgrade = |shell: &Shell, round| {
-        drop(shell.run(&format!("helm upgrade {release} ./{release} --set image=app:v{round}")).silent())
-    };
-    medians(UPGRADES, [&|round| upgrade(&shells[0], round), &|round| upgrade(&shells[1], round)])
+fn upgrades<const N: usize>(shells: &[Shell; N]) -> [f64; N] {
+    let upgrades = shells.each_ref().map(|shell| {
+        move |round| drop(shell.run(&format!("helm upgrade app ./app --set image=app:v{round}")).silent())
+    });
+    medians(UPGRADES, upgrades.each_ref().map(|upgrade| upgrade as &dyn Fn(usize)))
 }

@@ -11,12 +11,13 @@ use driftgate::{
 };
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    if wire::change(body).is_err() {
+    if wire::parse(body).and_then(|review| wire::change(&review).map(drop)).is_err() {
         return;
     }
     // An API server never repeats a key, and which of two a patch would meet is undefined.
     let Ok(unique) = serde_json::from_slice::<serde_json::Value>(body) else { return };
-    let Ok(change) = wire::change(unique.to_string().as_bytes()) else { return };
+    let Ok(review) = wire::parse(unique.to_string().as_bytes()) else { return };
+    let Ok(change) = wire::change(&review) else { return };
     let policy = Policy::default();
     let mut facts = Facts::new(jiff::Timestamp::UNIX_EPOCH, &policy, "driftgate-system");
     // An empty cluster: an addon carries its manifest with it, so it is still judged in full.
@@ -25,14 +26,14 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
             Ok(verdict) => break render::answer(&change, &verdict, facts.now),
             Err(Need::Fresh) => facts.refresh(),
             Err(Need::History(storage)) => facts.histories.push((storage, Default::default())),
-            Err(Need::Namespace(name)) => drop(facts.namespaces.insert(name, None)),
+            Err(Need::Namespace(name)) => facts.namespaces.push((name, None)),
             Err(Need::Access(access)) => facts.rights.push((access, true)),
             Err(Need::Marked { .. }) => facts.marked = Some(BTreeMap::new()),
             Err(_) => break render::fault(&change, "unknown", false, facts.now),
         }
     };
     wire::response(&change, &answer);
-    if let Some(new) = &change.new {
-        json_patch::patch(&mut new.json().to_value(), &answer.patch).unwrap();
+    if let Some(new) = change.new {
+        json_patch::patch(&mut new.to_value(), &answer.patch).unwrap();
     }
 });

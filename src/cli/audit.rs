@@ -79,7 +79,7 @@ pub async fn events(session: &Session, home: &str) -> anyhow::Result<Vec<(String
 
 pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
     let home = session.home().await;
-    let all = events(session, &home).await?;
+    let all = events(session, home).await?;
     let selected: Vec<_> =
         all.iter().map(|(_, event)| event).filter(|event| options.selects(event, session.scope())).collect();
     let oldest = all.iter().map(|(_, event)| event.record.time).min();
@@ -107,9 +107,7 @@ pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
     if options.follow {
         let mut counts: HashMap<_, _> = all.iter().map(|(name, event)| (name.clone(), event.count)).collect();
         let mut changes = pin!(
-            watcher(audit::api(&session.cluster, &home), watcher::Config::default())
-                .default_backoff()
-                .applied_objects()
+            watcher(audit::api(&session.cluster, home), watcher::Config::default()).default_backoff().applied_objects()
         );
         while let Some(change) = changes.next().await {
             match change {

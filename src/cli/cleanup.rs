@@ -9,7 +9,6 @@ use super::{
     session::{Session, WRITE, in_parallel},
 };
 use crate::{
-    certs,
     cluster::found,
     decide::Live,
     marks::{self, Keep, Overrides, Record},
@@ -18,7 +17,7 @@ use crate::{
 
 pub async fn run(session: &Session, remove: bool) -> anyhow::Result<Exit> {
     ensure!(
-        !remove || certs::configurations(&session.cluster).await?.is_empty(),
+        !remove || session.configurations().await?.is_empty(),
         "driftgate is still installed and would put its marks back; uninstall it first"
     );
     let mut resources = session.cluster.all_resources().await?;

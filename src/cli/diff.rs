@@ -38,7 +38,7 @@ pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
 /// The manifest, and the manifest with the drift in it. None for a Secret or a deleted object.
 fn versions(object: &Drifted) -> Option<(Value, Value)> {
     let declared = object.declared.json();
-    let edited = Drifted::merged(declared, object.live.as_ref()?.json(), object.fields.iter().map(|(entry, _)| entry));
+    let edited = Drifted::merged(declared, object.live.as_ref()?.json(), object.entries());
     Some((redact::private(&object.target.id, declared)?, edited))
 }
 
@@ -53,7 +53,7 @@ fn patch(object: &Drifted) -> Value {
 }
 
 fn summary(object: &Drifted) -> impl Iterator<Item = String> {
-    object.fields.iter().map(|(entry, _)| format!("{} {}", entry.kind, entry.path).trim_end().into())
+    object.entries().map(|entry| format!("{} {}", entry.kind, entry.path).trim_end().into())
 }
 
 fn unified(object: &Drifted) -> anyhow::Result<String> {

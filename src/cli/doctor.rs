@@ -70,7 +70,7 @@ pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
     let home = session.home().await;
     // driftgate is never called for its own namespace.
     let namespace = if session.namespace == home { "default" } else { &session.namespace };
-    let (called, health) = reach(session, namespace, &home).await;
+    let (called, health) = reach(session, namespace, home).await;
     let mut checks = vec![check("webhook", called)];
     if let Some(health) = health {
         let expiry = format!("the serving certificate expires at {}", health.certificate_expires);
@@ -78,7 +78,7 @@ pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
         let stale = |problem| Err(format!("the policy is stale, and the last good one is in force: {problem}"));
         checks.extend([
             check("entries", other_entries(session).await),
-            check("kube-system", reach(session, "kube-system", &home).await.0),
+            check("kube-system", reach(session, "kube-system", home).await.0),
             check("certificate", Ok(if in_time { Ok(expiry) } else { Err(format!("{expiry}, which is soon")) })),
             check(
                 "policy",
@@ -87,7 +87,7 @@ pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
         ]);
     }
     checks.push(check("releases", stuck_releases(session, options.stuck_after).await));
-    checks.push(check("addons", strange_addon_managers(session, &home).await));
+    checks.push(check("addons", strange_addon_managers(session, home).await));
 
     let line = |check: &Check| match check.result {
         State::Ok => styled(GREEN, &format!("ok       {:12} {}", check.check, check.detail)),
@@ -137,7 +137,7 @@ async fn reach(session: &Session, namespace: &str, home: &str) -> (Finding, Opti
 }
 
 async fn why_not_called(session: &Session, namespace: &str, home: &str) -> Result<String, ApiError> {
-    let configurations = certs::configurations(&session.cluster).await?;
+    let configurations = session.configurations().await?;
     let Some(mutating) =
         configurations.iter().find(|configuration| configuration.target.id.kind.starts_with("Mutating"))
     else {
@@ -164,7 +164,7 @@ async fn why_not_called(session: &Session, namespace: &str, home: &str) -> Resul
 
 /// The probe reaches only one entry, so the others must be there and trust what that one trusts.
 async fn other_entries(session: &Session) -> Finding {
-    let configurations = certs::configurations(&session.cluster).await?;
+    let configurations = session.configurations().await?;
     let mut bundles: Vec<_> = configurations.iter().flat_map(certs::bundles).collect();
     bundles.dedup();
     Ok(match (configurations.len(), bundles.len()) {

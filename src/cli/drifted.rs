@@ -31,7 +31,14 @@ pub struct Drifted {
     pub server_side: bool,
     /// None for a deleted object.
     pub live: Option<Doc>,
-    pub fields: Vec<(Entry, Fate)>,
+    pub fields: Vec<DriftedField>,
+}
+
+pub struct DriftedField {
+    pub entry: Entry,
+    pub fate: Fate,
+    pub declared: Option<Doc>,
+    pub live: Option<Doc>,
 }
 
 impl Candidate<'_> {
@@ -53,13 +60,15 @@ impl Candidate<'_> {
                 let namespace = namespaces.get(Guard::namespace_of(id, &owner)).map(Doc::json);
                 let policy = installation.policy_in(namespace.filter(|_| !id.namespace.is_empty()));
                 let guard = Guard::new(&self.target, ownership, live, namespace, policy, now);
-                let mut entries = drift::current(&shape, live, &guard.ownership.manifests(), &record);
-                entries.retain(|entry| !guard.settings.allows("", &[], Some(&entry.path)));
                 let keep = Overrides::of(live).keep(now);
-                entries
-                    .into_iter()
-                    .map(|entry| (guard.forecast(&entry, &shape, keep.as_ref()), entry))
-                    .map(|(fate, entry)| (entry, fate))
+                (drift::current(&shape, live, &guard.ownership.manifests(), &record).into_iter())
+                    .filter(|drift| !guard.settings.allows("", &[], Some(&drift.entry.path)))
+                    .map(|drift| DriftedField {
+                        fate: guard.forecast(&drift, &shape, keep.as_ref()),
+                        declared: drift.declared[0].map(Json::to_doc),
+                        live: drift.live.map(Json::to_doc),
+                        entry: drift.entry,
+                    })
                     .collect()
             }
             // Helm has yet to create or has deleted it, or Kubernetes cleans it up.
@@ -68,7 +77,12 @@ impl Candidate<'_> {
             {
                 Vec::new()
             }
-            None => vec![(Entry::found(Path::default(), DriftKind::Deleted), Fate::ComesBack)],
+            None => vec![DriftedField {
+                entry: Entry::found(Path::default(), DriftKind::Deleted),
+                fate: Fate::ComesBack,
+                declared: None,
+                live: None,
+            }],
         };
         let server_side = self.revisions.first().is_some_and(|release| release.server_side);
         (!fields.is_empty()).then_some(Drifted {
@@ -83,10 +97,14 @@ impl Candidate<'_> {
 }
 
 impl Drifted {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.fields.iter().map(|field| &field.entry)
+    }
+
     /// `object` with the given fields as they are in `source`.
     pub fn merged<'a>(object: Json, source: Json, entries: impl IntoIterator<Item = &'a Entry>) -> serde_json::Value {
         let mut merged = object.to_value();
-        restore(&mut merged, &source.to_value(), entries.into_iter().map(|entry| &entry.path));
+        restore(&mut merged, source, entries.into_iter().map(|entry| &entry.path));
         merged
     }
 
@@ -108,11 +126,12 @@ impl Drifted {
     /// A field that the API server drops looks like one that was removed. A dry run tells them apart.
     pub async fn without_pruned(mut self, session: &Session) -> Option<Self> {
         let is_doubtful = |entry: &Entry| (entry.kind, entry.source) == (DriftKind::Removed, Source::Found);
-        let doubtful: Vec<_> = self.fields.iter().map(|(entry, _)| entry).filter(|entry| is_doubtful(entry)).collect();
+        let doubtful: Vec<_> = self.entries().filter(|entry| is_doubtful(entry)).collect();
         if let Some(live) = self.live.as_ref().filter(|_| !doubtful.is_empty())
             && let Ok(result) = self.restore(session, live.json(), &doubtful, Write { dry_run: true, ..WRITE }).await
         {
-            self.fields.retain(|(entry, _)| !is_doubtful(entry) || entry.path.get(result.json()).is_some());
+            self.fields
+                .retain(|DriftedField { entry, .. }| !is_doubtful(entry) || entry.path.get(result.json()).is_some());
         }
         (!self.fields.is_empty()).then_some(self)
     }

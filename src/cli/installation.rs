@@ -7,7 +7,6 @@ use kube::core::{Selector, SelectorExt};
 
 use super::{output, session::Session};
 use crate::{
-    certs,
     cluster::{ApiError, Resource},
     decide::Live,
     field::Json,
@@ -24,12 +23,12 @@ pub struct Installation {
 impl Installation {
     /// What the caller may not read is taken to be the default.
     pub async fn find(session: &Session) -> anyhow::Result<Self> {
-        let configuration = match certs::configurations(&session.cluster).await {
-            Ok(configurations) if configurations.is_empty() => return Ok(Self::default()),
-            configurations => configurations.into_iter().flatten().next(),
+        let configuration = match session.configurations().await {
+            Ok([]) => return Ok(Self::default()),
+            configurations => configurations.into_iter().flatten().next().cloned(),
         };
         let parsed =
-            match session.cluster.get(&Resource::core("ConfigMap"), &session.home().await, policy::CONFIG_MAP).await {
+            match session.cluster.get(&Resource::core("ConfigMap"), session.home().await, policy::CONFIG_MAP).await {
                 Ok(None) => Err("is missing"),
                 Ok(Some(stored)) => {
                     Policy::from_config_map(stored.object.json().text(&["data", policy::KEY])).map_err(|_| "is invalid")

@@ -101,9 +101,9 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "driftgate", &mut script);
             output::print(&String::from_utf8_lossy(&script)).map(|_| Exit::Clean)
         }
-        // Two threads answer tens of thousands of reviews a second; more would only hold memory.
+        // One thread answers over ten thousand reviews a second, and waking a second one costs a quarter more CPU.
         Command::Cluster(command) => {
-            (tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build())
+            (tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build())
                 .map_err(Into::into)
                 .and_then(|runtime| runtime.block_on(run(globals, command)))
         }

@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{
     cluster::{ApiError, Write},
-    decide::{Amendment, Fate},
+    decide::{Amendment, Fate, drift},
     field::Path,
-    marks::Entry,
+    marks::{Entry, Record},
     owner::Owner,
 };
 
@@ -37,12 +37,13 @@ pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
     for object in &survey.drifted {
         let id = &object.target.id;
         let named = |entry: &Entry| options.paths.iter().any(|path| path.overlaps(&entry.path));
-        let chosen = object.fields.iter().filter(|(entry, _)| options.paths.is_empty() || named(entry));
-        let (kept, chosen): (Vec<_>, Vec<_>) = chosen.partition(|(entry, fate)| *fate == Fate::Kept && !named(entry));
-        for (entry, _) in kept {
-            output::note(&format!("{id} {} is kept; name the field to revert it", entry.path));
+        let chosen = object.fields.iter().filter(|field| options.paths.is_empty() || named(&field.entry));
+        let (kept, chosen): (Vec<_>, Vec<_>) =
+            chosen.partition(|field| field.fate == Fate::Kept && !named(&field.entry));
+        for field in kept {
+            output::note(&format!("{id} {} is kept; name the field to revert it", field.entry.path));
         }
-        let entries: Vec<_> = chosen.into_iter().map(|(entry, _)| entry).collect();
+        let entries: Vec<_> = chosen.into_iter().map(|field| &field.entry).collect();
         match if entries.is_empty() { Ok(()) } else { revert(session, object, &entries, write).await } {
             Ok(()) => {
                 for entry in &entries {
@@ -79,14 +80,14 @@ async fn revert(session: &Session, object: &Drifted, entries: &[&Entry], write: 
     };
     let mut live = surveyed.clone();
     let mut attempts = 1..ATTEMPTS;
-    loop {
+    let stored = loop {
         match object.restore(session, live.json(), entries, write).await {
             Err(error) if error.code == ApiError::CONFLICT && attempts.next().is_some() => {
                 live = cluster.get_target(&target.api_version, &target.id).await?.ok_or(error)?.object
             }
-            result => break drop(result?),
+            result => break result?,
         }
-    }
+    };
     // The write above claims the fields, which would be the next conflict once the chart changes them.
     if matches!(object.owner, Owner::Helm(_)) && !write.dry_run {
         let unclaim = entries.iter().map(|entry| entry.path.clone()).collect();
@@ -94,5 +95,15 @@ async fn revert(session: &Session, object: &Drifted, entries: &[&Entry], write: 
             .amend(&Amendment { target: target.clone(), unclaim, hands_back: true, ..Amendment::default() }, write)
             .await?;
     }
-    Ok(())
+    let remaining = drift::remaining(&Record::of(stored.json()), stored.json(), &[object.declared.json()]);
+    match remaining.iter().find(|left| entries.iter().any(|entry| entry.path == left.path)) {
+        Some(left) => Err(ApiError::new(
+            0,
+            format!(
+                "{} was reverted, but another webhook changed that write, so it is still listed as drift",
+                left.path
+            ),
+        )),
+        None => Ok(()),
+    }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow};
 use futures::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use tokio::sync::OnceCell;
 
 use super::output::Format;
 use crate::{
@@ -49,6 +50,7 @@ pub struct Session {
     pub all_namespaces: bool,
     pub format: Option<Format>,
     home: Option<String>,
+    configurations: OnceCell<Result<Vec<Live>, ApiError>>,
 }
 
 impl Session {
@@ -77,6 +79,7 @@ impl Session {
             all_namespaces: globals.all_namespaces,
             format: globals.output,
             home: globals.driftgate_namespace,
+            configurations: OnceCell::new(),
         })
     }
 
@@ -85,25 +88,20 @@ impl Session {
         if self.all_namespaces { "" } else { &self.namespace }
     }
 
+    /// driftgate's webhook configurations that exist, the mutating one first.
+    pub async fn configurations(&self) -> Result<&[Live], ApiError> {
+        self.configurations.get_or_init(|| certs::configurations(&self.cluster)).await.as_deref().map_err(Clone::clone)
+    }
+
     /// driftgate's own namespace.
-    pub async fn home(&self) -> String {
+    pub async fn home(&self) -> &str {
         let configured = async || {
-            let configurations = certs::configurations(&self.cluster).await.ok()?;
-            Some(
-                configurations
-                    .first()?
-                    .object
-                    .json()
-                    .get("webhooks")?
-                    .items()
-                    .next()?
-                    .text(&["clientConfig", "service", "namespace"])?
-                    .into(),
-            )
+            let entry = self.configurations().await.ok()?.first()?.object.json().get("webhooks")?.items().next()?;
+            entry.text(&["clientConfig", "service", "namespace"])
         };
         match &self.home {
-            Some(home) => home.clone(),
-            None => configured().await.unwrap_or(DEFAULT_HOME.into()),
+            Some(home) => home,
+            None => configured().await.unwrap_or(DEFAULT_HOME),
         }
     }
 

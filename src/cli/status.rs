@@ -4,11 +4,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Exit, drifted::Drifted, output, session::Session, survey::Survey};
+use super::{
+    Exit,
+    drifted::{Drifted, DriftedField},
+    output,
+    session::Session,
+    survey::Survey,
+};
 use crate::{
     decide::Fate,
-    field::{Doc, Json},
-    marks::{DriftKind, Entry, Source},
+    marks::{DriftKind, Source},
     render::{fate_phrase, redact},
 };
 
@@ -36,10 +41,9 @@ struct Row<'a> {
 
 pub async fn run(session: &Session, target: Option<&str>) -> anyhow::Result<Exit> {
     let survey = Survey::take(session, target).await?;
-    let fields =
-        survey.drifted.iter().flat_map(|object| object.fields.iter().map(move |(entry, fate)| (object, entry, *fate)));
+    let fields = survey.drifted.iter().flat_map(|object| object.fields.iter().map(move |field| (object, field)));
     if let Some(format) = session.format {
-        let drift: Vec<_> = fields.map(|(object, entry, fate)| row(object, entry, fate)).collect();
+        let drift: Vec<_> = fields.map(|(object, field)| row(object, field)).collect();
         output::print(&output::encode(
             format,
             &json!({"version": 1, "checked": survey.checked, "drift": drift, "unknown": survey.unknown}),
@@ -50,19 +54,14 @@ pub async fn run(session: &Session, target: Option<&str>) -> anyhow::Result<Exit
     } else {
         let skip = usize::from(!session.all_namespaces);
         let header = ["NAMESPACE", "OWNER", "OBJECT", "FIELD", "CHANGE", "BY", "AGE", "WHAT HAPPENS"];
-        output::table(&header[skip..], fields.map(|(object, entry, fate)| cells(object, entry, fate).split_off(skip)))?;
+        output::table(&header[skip..], fields.map(|(object, field)| cells(object, field).split_off(skip)))?;
     }
     Ok(survey.conclude())
 }
 
-fn values<'a>(object: &'a Drifted, entry: &Entry) -> [Option<Json<'a>>; 2] {
-    let live = object.live.as_ref().map(Doc::json);
-    [live.and(entry.path.get(object.declared.json())), live.and_then(|live| entry.path.get(live))]
-}
-
-fn row<'a>(object: &'a Drifted, entry: &'a Entry, fate: Fate) -> Row<'a> {
-    let id = &object.target.id;
-    let [declared, live] = values(object, entry).map(|value| redact::private(id, value?));
+fn row<'a>(object: &'a Drifted, field: &'a DriftedField) -> Row<'a> {
+    let (id, entry, fate) = (&object.target.id, &field.entry, field.fate);
+    let [declared, live] = [&field.declared, &field.live].map(|value| redact::private(id, value.as_ref()?.json()));
     Row {
         api_version: &object.target.api_version,
         kind: &id.kind,
@@ -83,9 +82,8 @@ fn row<'a>(object: &'a Drifted, entry: &'a Entry, fate: Fate) -> Row<'a> {
     }
 }
 
-fn cells(object: &Drifted, entry: &Entry, fate: Fate) -> Vec<String> {
-    let id = &object.target.id;
-    let [declared, live] = values(object, entry).map(|value| value.map(Json::to_doc));
+fn cells(object: &Drifted, field: &DriftedField) -> Vec<String> {
+    let (id, entry, fate) = (&object.target.id, &field.entry, field.fate);
     let moved = entry
         .moved
         .filter(|_| fate == Fate::Kept)
@@ -95,7 +93,8 @@ fn cells(object: &Drifted, entry: &Entry, fate: Fate) -> Vec<String> {
         object.owner.release().map_or("addon".into(), |release| format!("helm/{}", release.name)),
         id.to_string(),
         entry.path.to_string(),
-        redact::transition(id, &entry.path, declared.as_ref(), live.as_ref()).unwrap_or_else(|| entry.kind.to_string()),
+        redact::transition(id, &entry.path, field.declared.as_ref(), field.live.as_ref())
+            .unwrap_or_else(|| entry.kind.to_string()),
         entry.by.clone(),
         output::age(entry.at),
         format!("{}{}", fate_phrase(fate, &object.owner), moved.unwrap_or_default()),

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::ensure;
+use futures::future::try_join_all;
 
 use super::{
     Exit,
@@ -129,15 +130,19 @@ impl Survey {
         });
         let selectors = [addon::MODE, addon::CLUSTER_SERVICE, FLUX_NAMESPACE];
         let selectors = &selectors[..if session.all_namespaces { 2 } else { 3 }];
-        let lists = resources.iter().flat_map(|resource| {
-            selectors.iter().map(move |labels| async move {
-                (resource, session.cluster.list(resource, session.scope(), labels).await)
-            })
-        });
+        // Most kinds have no object at all, which takes one request to tell instead of one for each label.
+        let list = async |resource| {
+            if !session.cluster.has_any(resource, session.scope()).await? {
+                return Ok(Vec::new());
+            }
+            try_join_all(selectors.iter().map(|labels| session.cluster.list(resource, session.scope(), labels))).await
+        };
         let (mut found, mut unread) = (BTreeMap::new(), BTreeSet::new());
-        for (resource, list) in in_parallel("looking for addons", lists).await {
-            match list {
-                Ok(objects) => found.extend(objects.into_iter().map(|live| (live.target.id.clone(), live))),
+        for (resource, lists) in
+            resources.iter().zip(in_parallel("looking for addons", resources.iter().map(list)).await)
+        {
+            match lists {
+                Ok(lists) => found.extend(lists.into_iter().flatten().map(|live| (live.target.id.clone(), live))),
                 Err(_) => drop(unread.insert(resource.plural.as_str())),
             }
         }

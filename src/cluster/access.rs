@@ -7,7 +7,7 @@ use super::{Cluster, Result};
 use crate::decide::{Access, User};
 
 impl Cluster {
-    pub async fn may(&self, user: &User, access: &Access) -> Result<bool> {
+    pub async fn may(&self, user: &User<'_>, access: &Access) -> Result<bool> {
         let (verb, group, resource, namespace, name) = match access {
             Access::Override { namespace } => ("use", "driftgate.io", "overrides".into(), namespace, None),
             Access::Patch { id, api_version } => {
@@ -16,10 +16,10 @@ impl Cluster {
             }
         };
         let spec = SubjectAccessReviewSpec {
-            user: Some(user.username.clone()),
-            uid: user.uid.clone(),
-            groups: Some(user.groups.clone()),
-            extra: Some(user.extra.clone()),
+            user: Some(user.username.into()),
+            uid: user.uid.map(Into::into),
+            groups: Some(user.groups.iter().map(ToString::to_string).collect()),
+            extra: user.extra.and_then(|extra| serde_json::from_value(extra.to_value()).ok()),
             resource_attributes: Some(ResourceAttributes {
                 verb: Some(verb.into()),
                 group: Some(group.into()),

@@ -5,12 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
-use kube::core::Request;
+use kube::core::{GroupVersion, Request};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Cluster, Result, found};
+use super::{ApiError, Cluster, Result, found};
 
 pub(super) type Discovered = Mutex<HashMap<String, Arc<[Resource]>>>;
 
@@ -75,17 +74,38 @@ impl Cluster {
         }
     }
 
-    /// Every listable resource once, in the most preferred version that serves it, core first. A group that does not answer is left out.
+    /// Every listable resource once, in the most preferred version that serves it, core first.
     pub async fn all_resources(&self) -> Result<Vec<Resource>> {
-        let groups = self.client.list_api_groups().await?.groups;
-        let versions = ["v1".into()]
-            .into_iter()
-            .chain(groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version));
-        let lists =
-            futures::future::join_all(versions.map(async |version: String| self.discover(&version).await)).await;
-        let mut seen = HashSet::new();
-        let resources = lists.into_iter().flatten().flat_map(|resources| resources.to_vec());
-        Ok(resources.filter(|resource| seen.insert((resource.group().to_owned(), resource.plural.clone()))).collect())
+        let (core, named) = tokio::try_join!(
+            self.client.list_core_api_versions_aggregated(),
+            self.client.list_api_groups_aggregated()
+        )?;
+        if core.items.is_empty() {
+            return Err(ApiError::new(0, "the cluster has no aggregated discovery, which came with Kubernetes 1.27"));
+        }
+        let (mut all, mut seen) = (Vec::new(), HashSet::new());
+        for group in core.items.into_iter().chain(named.items) {
+            let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            // A stale version is one whose API server does not answer.
+            for version in group.versions.into_iter().filter(|version| version.freshness.as_deref() != Some("Stale")) {
+                let api_version = GroupVersion::gv(&name, &version.version.unwrap_or_default()).api_version();
+                let resources = version.resources.into_iter().filter(|resource| is_listable(&resource.verbs));
+                let resources = resources.filter_map(|resource| {
+                    Some(Resource {
+                        api_version: api_version.clone(),
+                        kind: resource.response_kind?.kind?,
+                        plural: resource.resource?,
+                        namespaced: resource.scope? == "Namespaced",
+                        short_names: resource.short_names,
+                    })
+                });
+                let resources = self.remember(&api_version, resources.collect());
+                all.extend(
+                    resources.iter().filter(|resource| seen.insert((name.clone(), resource.plural.clone()))).cloned(),
+                );
+            }
+        }
+        Ok(all)
     }
 
     async fn discover(&self, api_version: &str) -> Result<Arc<[Resource]>> {
@@ -98,18 +118,24 @@ impl Cluster {
             _ => None,
         };
         let Some(list) = list else { return Ok(Arc::default()) };
-        let listable =
-            |resource: &APIResource| !resource.name.contains('/') && resource.verbs.iter().any(|verb| verb == "list");
-        let resources: Arc<[Resource]> = (list.resources.into_iter().filter(listable))
+        let resources = (list.resources.into_iter())
+            .filter(|resource| !resource.name.contains('/') && is_listable(&resource.verbs))
             .map(|resource| Resource {
                 api_version: api_version.into(),
                 kind: resource.kind,
                 plural: resource.name,
                 namespaced: resource.namespaced,
                 short_names: resource.short_names.unwrap_or_default(),
-            })
-            .collect();
-        self.discovered.lock().insert(api_version.into(), resources.clone());
-        Ok(resources)
+            });
+        Ok(self.remember(api_version, resources.collect()))
     }
+
+    fn remember(&self, api_version: &str, resources: Arc<[Resource]>) -> Arc<[Resource]> {
+        self.discovered.lock().insert(api_version.into(), resources.clone());
+        resources
+    }
+}
+
+fn is_listable(verbs: &[String]) -> bool {
+    verbs.iter().any(|verb| verb == "list")
 }

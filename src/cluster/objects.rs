@@ -52,6 +52,13 @@ impl Cluster {
         self.pages(resource, namespace, labels, kube::core::Request::list_metadata).await
     }
 
+    /// Whether there is any object of this resource, at the cost of reading one.
+    pub async fn has_any(&self, resource: &Resource, namespace: &str) -> Result<bool> {
+        let request = resource.request(namespace).list_metadata(&ListParams::default().limit(1))?;
+        let page: Doc = self.client.request(request).await?;
+        Ok(page.json().get("items").is_some_and(|items| !items.is_blank()))
+    }
+
     async fn pages(&self, resource: &Resource, namespace: &str, labels: &str, build: BuildList) -> Result<Vec<Live>> {
         let mut params = ListParams::default().labels(labels).limit(PAGE);
         let mut objects = Vec::new();

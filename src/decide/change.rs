@@ -1,11 +1,9 @@
 //! One write request, in the terms that deciding needs.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 
 use crate::{
-    field::{Doc, Json, Manager, is_kubectl, last_writer},
+    field::{Json, Manager, is_kubectl, last_writer},
     owner::ObjectId,
 };
 
@@ -18,13 +16,12 @@ pub enum Operation {
     Connect,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct User {
-    pub username: String,
-    pub uid: Option<String>,
-    pub groups: Vec<String>,
-    pub extra: BTreeMap<String, Vec<String>>,
+#[derive(Default)]
+pub struct User<'a> {
+    pub username: &'a str,
+    pub uid: Option<&'a str>,
+    pub groups: Vec<&'a str>,
+    pub extra: Option<Json<'a>>,
 }
 
 /// One particular object, and the API version to reach it by.
@@ -45,31 +42,30 @@ impl Target {
     }
 }
 
-#[derive(Debug)]
-pub struct Change {
-    pub request_uid: String,
+pub struct Change<'a> {
+    pub request_uid: &'a str,
     pub operation: Operation,
     /// For a scale, the parent, with the kind left open.
     pub target: Target,
     /// For a scale, the parent's resource, such as `deployments`.
-    pub scale_of: Option<String>,
-    pub user: User,
-    pub field_manager: Option<String>,
+    pub scale_of: Option<&'a str>,
+    pub user: User<'a>,
+    pub field_manager: Option<&'a str>,
     pub dry_run: bool,
-    pub old: Option<Doc>,
-    pub new: Option<Doc>,
+    pub old: Option<Json<'a>>,
+    pub new: Option<Json<'a>>,
 }
 
-impl Change {
+impl Change<'_> {
     /// The program that sent an update. `kubectl scale` and `rollout undo` show only in managedFields.
     pub fn client(&self) -> Option<&str> {
-        let credited = || last_writer(self.old.as_ref()?.json(), self.new.as_ref()?.json()).map(Manager::name);
-        self.field_manager.as_deref().or_else(credited)
+        let credited = || last_writer(self.old?, self.new?).map(Manager::name);
+        self.field_manager.or_else(credited)
     }
 
     /// Whether the request names a field manager that is not kubectl's, as all of Helm's writes do.
     pub fn names_a_tool(&self) -> bool {
-        self.field_manager.as_deref().is_some_and(|manager| !is_kubectl(manager))
+        self.field_manager.is_some_and(|manager| !is_kubectl(manager))
     }
 
     pub fn is_by_controller(&self) -> bool {
@@ -84,7 +80,7 @@ impl Change {
 
 /// An update of an object, or a scale seen as an update of its parent.
 pub(super) struct Update<'a> {
-    pub change: &'a Change,
+    pub change: &'a Change<'a>,
     pub target: &'a Target,
     pub old: Json<'a>,
     pub new: Json<'a>,
@@ -97,6 +93,6 @@ impl Update<'_> {
             object.entries().filter(|(key, _)| !matches!(*key, "metadata" | "status"))
         }
         let same = |section| self.old.at(&["metadata", section]) == self.new.at(&["metadata", section]);
-        content(self.old).eq(content(self.new)) && same("labels") && same("annotations")
+        same("labels") && same("annotations") && content(self.old).eq(content(self.new))
     }
 }

@@ -83,23 +83,55 @@ pub fn remaining(record: &Record, object: Json, manifests: &[Json]) -> Vec<Entry
         .collect()
 }
 
+/// A drifted field, with its value in the live object and in each manifest.
+pub struct Drift<'a> {
+    pub entry: Entry,
+    pub live: Option<Json<'a>>,
+    pub declared: Vec<Option<Json<'a>>>,
+}
+
 /// All drift of a live object: what its record lists, and what managedFields give away.
-pub fn current(shape: &Shape, live: Json, manifests: &[Json], record: &Record) -> Vec<Entry> {
-    let mut entries = remaining(record, live, manifests);
+pub fn current<'a>(shape: &Shape, live: Json<'a>, manifests: &[Json<'a>], record: &Record) -> Vec<Drift<'a>> {
+    let entries = remaining(record, live, manifests);
     let recorded: PathSet = entries.iter().map(|entry| &entry.path).collect();
-    let unrecorded =
-        edits(shape, manifests[0], live, manifests).into_iter().filter(|edit| !recorded.overlaps(&edit.path));
+    let located = |entry: Entry| Drift {
+        live: entry.path.get(live),
+        declared: manifests.iter().map(|manifest| entry.path.get(*manifest)).collect(),
+        entry,
+    };
     let owner = owners_manager(shape.claims());
-    entries.extend(unrecorded.filter_map(|edit| found(&edit, shape, owner, record.partial)));
-    entries.sort_by(|a, b| a.path.cmp(&b.path));
-    entries
+    let unrecorded = (edits(shape, manifests[0], live, manifests).into_iter())
+        .filter(|edit| !recorded.overlaps(&edit.path))
+        .filter_map(|edit| {
+            Some(Drift {
+                entry: found(&edit, shape, owner, record.partial)?,
+                live: edit.after,
+                declared: edit.declared,
+            })
+        });
+    let mut drift: Vec<_> = entries.into_iter().map(located).chain(unrecorded).collect();
+    drift.sort_by(|a, b| a.entry.path.cmp(&b.entry.path));
+    drift
+}
+
+/// The same, as a record lists it.
+pub fn entries(shape: &Shape, live: Json, manifests: &[Json], record: &Record) -> Vec<Entry> {
+    current(shape, live, manifests, record).into_iter().map(|drift| drift.entry).collect()
 }
 
 /// The field manager that the owner writes as: the one that set its ownership annotation.
 pub fn owners_manager<'a>(claims: &Claims<'a>) -> Option<Manager<'a>> {
     [RELEASE_NAME, LAST_APPLIED]
         .into_iter()
-        .find_map(|key| claims.claimants(&Path::of(&["metadata", "annotations", key])).next())
+        .find_map(|key| claims.claimants(&Path::of(&["metadata", "annotations", key]), |_| true).next())
+}
+
+/// Whether the owner, and nobody else, claims the field. If that differs from the manifest after
+/// the owner's write, then another webhook changed the write.
+pub(super) fn is_owners_alone(claims: &Claims, path: &Path) -> bool {
+    let owner = owners_manager(claims).map(Manager::name);
+    let mut claimants = claims.claimants(path, |_| true).peekable();
+    claimants.peek().is_some() && claimants.all(|manager| Some(manager.name()) == owner)
 }
 
 /// A difference that nobody was seen to make. If only the owner claims the field, then the API
@@ -108,8 +140,7 @@ fn found(edit: &Edit, shape: &Shape, owner: Option<Manager>, distrust_claims: bo
     let place = Place::of(&edit.path);
     let author = shape
         .claims()
-        .claimants(&edit.path)
-        .filter(|manager| manager.name() != owner.map_or("helm", Manager::name))
+        .claimants(&edit.path, |manager| manager.name() != owner.map_or("helm", Manager::name))
         .max_by_key(|manager| manager.time());
     let by_hand = author.is_some_and(|author| is_kubectl(author.name()));
     let by_kubernetes =

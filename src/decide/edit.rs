@@ -39,20 +39,14 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
     let recorded: PathSet = record.fields.iter().map(|entry| &entry.path).collect();
     let (mut entries, mut fields) = (Vec::new(), Vec::new());
     for edit in
-        edits.iter().filter(|edit| !trusted && !guard.settings.allows(&user.username, &user.groups, Some(&edit.path)))
+        edits.iter().filter(|edit| !trusted && !guard.settings.allows(user.username, &user.groups, Some(&edit.path)))
     {
         let kind = drift::of_edit(edit, recorded.overlaps(&edit.path));
         let Some(kind) = kind.filter(|kind| (*kind, source) != (DriftKind::Added, Source::Controller)) else {
             continue;
         };
-        let entry = Entry {
-            path: edit.path.clone(),
-            kind,
-            by: user.username.clone(),
-            at: Some(guard.now),
-            source,
-            moved: None,
-        };
+        let entry =
+            Entry { path: edit.path.clone(), kind, by: user.username.into(), at: Some(guard.now), source, moved: None };
         let fate = guard.fate(
             &Clash { entry: &entry, live: edit.after, wanted: edit.declared[0] },
             &shape,
@@ -73,7 +67,7 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
     rewrite(&mut record, &edits, &entries, |entry| drift::remains(entry, new, &manifests).is_some());
     // A keep must cover earlier drift even after a hold has made the owner its only claimant.
     if record.partial || (keep.is_some() && overrides.keep != Overrides::of(old).keep) {
-        (record.fields, record.partial) = (drift::current(&shape, new, &manifests, &record), false);
+        (record.fields, record.partial) = (drift::entries(&shape, new, &manifests, &record), false);
     }
     verdict.marks = guard.marks(record, overrides, new);
     if guard.ownership.owner == Owner::Addon {
@@ -94,7 +88,7 @@ fn rewrite(record: &mut Record, edits: &[Edit], entries: &[Entry], remains: impl
 pub(super) fn delete(change: &Change, guard: &Guard) -> Option<Finding> {
     let overrides = Overrides::of(guard.stored);
     let exempt =
-        guard.settings.mode == Mode::Off || guard.settings.allows(&change.user.username, &change.user.groups, None);
+        guard.settings.mode == Mode::Off || guard.settings.allows(change.user.username, &change.user.groups, None);
     (!exempt).then(|| {
         guard.finding(
             overrides,

@@ -1,6 +1,7 @@
 //! What is known about the cluster for one decision, and what can be asked for.
 
 use std::{
+    borrow::Borrow,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -70,7 +71,7 @@ pub struct Facts<'a> {
     pub fresh: bool,
     pub histories: Vec<(ReleaseId, Arc<History>)>,
     /// Metadata only; none for a namespace that does not exist.
-    pub namespaces: BTreeMap<String, Option<Arc<Doc>>>,
+    pub namespaces: Vec<(String, Option<Arc<Doc>>)>,
     pub releases: Vec<(RecordId, Arc<Release>)>,
     pub incoming: Option<Arc<Release>>,
     pub parent: Option<Option<Parent>>,
@@ -87,7 +88,7 @@ impl<'a> Facts<'a> {
             home,
             fresh: false,
             histories: Vec::new(),
-            namespaces: BTreeMap::new(),
+            namespaces: Vec::new(),
             releases: Vec::new(),
             incoming: None,
             parent: None,
@@ -121,11 +122,14 @@ impl<'a> Facts<'a> {
     }
 
     pub(super) fn namespace(&self, name: &str) -> Result<Option<Json<'_>>, Need> {
-        let namespace = self.namespaces.get(name).ok_or_else(|| Need::Namespace(name.into()))?;
-        Ok(namespace.as_deref().map(Doc::json))
+        Ok(lookup(&self.namespaces, name, Need::Namespace)?.as_deref().map(Doc::json))
     }
 }
 
-fn lookup<'a, K: Clone + PartialEq, V>(known: &'a [(K, V)], key: &K, need: fn(K) -> Need) -> Result<&'a V, Need> {
-    known.iter().find(|(other, _)| other == key).map(|(_, value)| value).ok_or_else(|| need(key.clone()))
+fn lookup<'a, K: ToOwned + PartialEq + ?Sized, V>(
+    known: &'a [(K::Owned, V)],
+    key: &K,
+    need: fn(K::Owned) -> Need,
+) -> Result<&'a V, Need> {
+    known.iter().find(|(other, _)| other.borrow() == key).map(|(_, value)| value).ok_or_else(|| need(key.to_owned()))
 }

@@ -3,7 +3,11 @@
 
 use serde::Serialize;
 
-use super::{Guard, drift, frozen};
+use super::{
+    Guard,
+    drift::{self, Drift},
+    frozen,
+};
 use crate::{
     field::{Edit, Json, Manager, Path, Shape},
     marks::{DriftKind, Entry, Keep, Source},
@@ -52,10 +56,9 @@ pub(super) struct Clash<'a> {
 }
 
 impl Guard<'_> {
-    /// The fate of an entry of the stored object, if the owner writes its newest manifest again.
-    pub fn forecast(&self, entry: &Entry, shape: &Shape, keep: Option<&Keep>) -> Fate {
-        let (live, wanted) = (entry.path.get(self.stored), entry.path.get(self.ownership.declared[0].json()));
-        self.fate(&Clash { entry, live, wanted }, shape, keep, true)
+    /// The fate of drift in the stored object, if the owner writes its newest manifest again.
+    pub fn forecast(&self, drift: &Drift, shape: &Shape, keep: Option<&Keep>) -> Fate {
+        self.fate(&Clash { entry: &drift.entry, live: drift.live, wanted: drift.declared[0] }, shape, keep, true)
     }
 
     /// `may_refuse` is false for a write that is known to go ahead.
@@ -102,9 +105,12 @@ impl Guard<'_> {
             let helm = drift::owners_manager(claims).map(Manager::name);
             // Helm claims a Secret's `stringData`, which nobody contests, and so overwrites `data`.
             let as_string_data = Path::of(&["stringData", entry.path.keys().next().unwrap_or_default()]);
-            !(self.target.id.is("Secret") && claims.claimants(&as_string_data).next().is_some())
+            !(self.target.id.is("Secret") && claims.claimants(&as_string_data, |_| true).next().is_some())
                 && (entry.kind != DriftKind::Added || claims.is_inside_atomic(&entry.path))
-                && claims.claimants(&entry.path).any(|manager| !(manager.applies() && Some(manager.name()) == helm))
+                && claims
+                    .claimants(&entry.path, |manager| !(manager.applies() && Some(manager.name()) == helm))
+                    .next()
+                    .is_some()
         };
         match entry.kind {
             _ if server_side && conflicts() => Fate::Conflicts,

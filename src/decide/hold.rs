@@ -1,11 +1,9 @@
 //! The owner's write to a marked object: kept fields hold their live values, resets complete, and
 //! the record follows.
 
-use serde_json::Value;
-
-use super::{Fate, Field, Guard, Topic, Verdict, Voice, change::Update, drift, frozen, overrides, upgrade::Meeting};
+use super::{Fate, Field, Guard, Topic, Verdict, Voice, change::Update, drift, frozen, meeting::Meeting, overrides};
 use crate::{
-    field::{Doc, Edit, Json, Match, Path, PathSet, Place, compare, last_writer, restore},
+    field::{Claims, Doc, Edit, Json, Match, PathSet, Place, compare, last_writer, rewritten},
     marks::{DriftKind, Keep, Overrides, Record},
     owner::{
         Owner,
@@ -60,10 +58,11 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
         held.extend(edits.extract_if(.., |edit| edit.after.is_none() && staying.covers(&edit.path)));
     }
     let written: PathSet = edits.iter().map(|edit| &edit.path).collect();
+    let claims = Claims::of(new);
     let resets: Vec<_> = meeting
         .fields
         .iter()
-        .filter(|field| is_unfinished_reset(field, new, &written))
+        .filter(|field| is_unfinished_reset(field, new, &claims, &written))
         .map(|field| &field.path)
         .collect();
     verdict.rewritten = rewritten(new, [(wanted, resets), (old, held.iter().map(|edit| &edit.path).collect())]);
@@ -73,7 +72,7 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
     record.note(meeting.kept_entries());
     record.fields.retain(|entry| !written.covers(&entry.path));
     record.fields = if record.partial {
-        drift::current(&shape, result, &[wanted], &record)
+        drift::entries(&shape, result, &[wanted], &record)
     } else {
         drift::remaining(&record, result, &[wanted])
     };
@@ -91,7 +90,7 @@ pub(super) fn against_controller(
     record: &mut Record,
     verdict: &mut Verdict,
 ) {
-    let entries = drift::current(&guard.target.id.shape(update.old), update.old, &guard.ownership.manifests(), record);
+    let entries = drift::entries(&guard.target.id.shape(update.old), update.old, &guard.ownership.manifests(), record);
     let drifted: PathSet = entries.iter().map(|entry| &entry.path).collect();
     let restores = |edit: &Edit| {
         drift::of_edit(edit, true).is_none() && (edit.declared[0].is_some() || drifted.covers(&edit.path))
@@ -121,21 +120,13 @@ fn is_adoption(edit: &Edit) -> bool {
 
 /// Helm merges field by field, which leaves a mix of both versions in a value that is one whole.
 /// A plain value that Helm wrote is left alone, as another webhook may have rewritten it.
-fn is_unfinished_reset(field: &Field, new: Json, written: &PathSet) -> bool {
+fn is_unfinished_reset(field: &Field, new: Json, claims: &Claims, written: &PathSet) -> bool {
     if field.fate != Some(Fate::Reset) {
         return false;
     }
     let value = field.path.get(new);
     let is_mix = field.kind == DriftKind::Changed && value.is_some_and(Json::is_container);
     compare(field.after.as_ref().map(Doc::json), value, Place::of(&field.path)) != Match::Same
-        && (is_mix || !written.overlaps(&field.path))
-}
-
-/// `object` with fields copied in from other versions of it; none if there is nothing to copy.
-fn rewritten<const N: usize>(object: Json, sources: [(Json, Vec<&Path>); N]) -> Option<Value> {
-    let mut result = None;
-    for (source, paths) in sources.into_iter().filter(|(_, paths)| !paths.is_empty()) {
-        restore(result.get_or_insert_with(|| object.to_value()), &source.to_value(), paths);
-    }
-    result
+        && (is_mix
+            || !(written.overlaps(&field.path) || value.is_some() && drift::is_owners_alone(claims, &field.path)))
 }

@@ -9,11 +9,12 @@ mod fate;
 mod frozen;
 mod guard;
 mod hold;
+mod meeting;
 mod overrides;
 mod ownership;
 mod revision;
 mod scale;
-mod upgrade;
+
 mod verdict;
 
 pub use change::{Change, Operation, Target, User};
@@ -48,13 +49,12 @@ pub fn decide(change: &Change, facts: &Facts) -> Decision {
 
 fn route(change: &Change, facts: &Facts) -> Decision {
     let id = &change.target.id;
-    let (old, new) = (change.old.as_ref().map(|old| old.json()), change.new.as_ref().map(|new| new.json()));
     let driver = Driver::ALL.into_iter().find(|driver| id.is(driver.kind()));
-    match (old, new) {
+    match (change.old, change.new) {
         (_, Some(new)) if id.is("ConfigMap") && id.name == policy::CONFIG_MAP && id.namespace == facts.home => {
             Ok(check_policy(change, new))
         }
-        (_, Some(new)) if let Some(revision) = driver.and_then(|driver| Revision::read(driver, new)) => {
+        (old, Some(new)) if let Some(revision) = driver.and_then(|driver| Revision::read(driver, new)) => {
             revision::decide(change, facts, &revision, old, new)
         }
         (Some(old), Some(new)) if change.scale_of.is_some() => scale::decide(change, facts, old, new),

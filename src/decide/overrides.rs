@@ -128,7 +128,7 @@ fn check_keep(text: &str, guard: &Guard, object: Json) -> Result<Vec<Path>, Over
         for (depth, step) in path.0.iter().enumerate() {
             let list = Path(path.0[..depth].to_vec());
             if let (Step::Item(named), Some(keys)) = (step, shape.keys(&list))
-                && !named.iter().all(|(key, _)| keys.contains(&key.as_str()))
+                && !named.iter().all(|(key, _)| keys.contains(&key.into()))
             {
                 return Err(OverrideError::WrongKey { keys: keys.join(" and "), list });
             }

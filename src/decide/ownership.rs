@@ -64,19 +64,19 @@ impl<'a> Ownership<'a> {
 
     /// Whether this is one of the release's own ServiceAccounts.
     pub(super) fn employs(&self, user: &User) -> bool {
-        self.releases.iter().any(|release| release.has_account(&user.username))
+        self.releases.iter().any(|release| release.has_account(user.username))
     }
 
     pub(super) fn expects_delete(&self, user: &User, facts: &Facts) -> bool {
         match self.owner {
             Owner::Helm(_) => self.may_be_deleted || self.employs(user),
-            Owner::Addon => facts.policy.is_addon_manager(&user.username),
+            Owner::Addon => facts.policy.is_addon_manager(user.username),
         }
     }
 
     /// If this is the addon manager's write: the ownership with the manifest it applies in front.
     pub(super) fn applied_by_addon_manager(&self, update: &Update, facts: &Facts) -> Option<Self> {
-        if self.owner != Owner::Addon || update.change.field_manager.as_deref() != Some(addon::APPLY) {
+        if self.owner != Owner::Addon || update.change.field_manager != Some(addon::APPLY) {
             return None;
         }
         // Anyone can claim to be `kubectl apply`, so a replay must also bring no drift and no override.
@@ -90,7 +90,7 @@ impl<'a> Ownership<'a> {
                         .any(|source| source.annotation(key) == update.new.annotation(key))
                 })
         };
-        (facts.policy.is_addon_manager(&update.change.user.username) || is_replay()).then(|| {
+        (facts.policy.is_addon_manager(update.change.user.username) || is_replay()).then(|| {
             // A manifest that is no longer reconciled gives the object up; until then the old one counts.
             let applied =
                 Self::addon(&update.target.id, update.new).map(|applied| applied.declared).unwrap_or_default();
@@ -109,7 +109,7 @@ pub(super) fn in_flight(update: &Update, facts: &Facts) -> Result<Option<Release
     if update.change.names_a_tool() {
         // The new annotations come first: they name a release that is adopting the object.
         for release in [update.new, update.old].into_iter().filter_map(ReleaseId::annotated) {
-            let user = &update.change.user.username;
+            let user = update.change.user.username;
             if history(&release, update.old, facts)?.is_some_and(|history| history.is_in_flight_by(user, facts.now)) {
                 return Ok(Some(release));
             }

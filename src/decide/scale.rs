@@ -43,7 +43,7 @@ pub(super) fn decide(change: &Change, facts: &Facts, old: Json, new: Json) -> De
 /// The parent as it will be stored, with the scaler's claim on its count.
 fn scaled(parent: &Parent, count: i64, client: Option<&str>) -> Doc {
     let mut object = parent.live.object.json().to_value();
-    restore(&mut object, &parent.replicas.nest("", json!(count)), [&parent.replicas]);
+    restore(&mut object, Doc::from(&parent.replicas.nest("", json!(count))).json(), [&parent.replicas]);
     if let Some(managers) = object.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut) {
         managers.push(json!({"manager": client, "fieldsV1": parent.replicas.nest("f:", json!({}))}));
     }

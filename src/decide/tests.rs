@@ -84,17 +84,17 @@ impl World {
 
     /// Reviews a write, and stores what the patch makes of it.
     fn write(&mut self, user: &str, manager: &str, mut new: Value) -> Answer {
-        let (old, policy) = (Doc::from(&self.stored), Policy::default());
+        let (old, requested, policy) = (Doc::from(&self.stored), Doc::from(&new), Policy::default());
         let change = Change {
-            request_uid: String::new(),
+            request_uid: "",
             operation: Operation::Update,
             target: Target::new("apps/v1", "Deployment", old.json()),
             scale_of: None,
-            user: User { username: user.into(), ..User::default() },
-            field_manager: Some(manager.into()),
+            user: User { username: user, ..User::default() },
+            field_manager: Some(manager),
             dry_run: false,
-            old: Some(old),
-            new: Some(Doc::from(&new)),
+            old: Some(old.json()),
+            new: Some(requested.json()),
         };
         let mut facts = Facts { fresh: true, ..Facts::new(Timestamp::UNIX_EPOCH, &policy, "driftgate-system") };
         let mut history = History::default();
@@ -115,7 +115,7 @@ impl World {
             history.extend([Revision { id, status, since: None, stamp: None }]);
         }
         facts.histories.push((ReleaseId::new("shop", "web"), Arc::new(history)));
-        facts.namespaces.insert("shop".into(), None);
+        facts.namespaces.push(("shop".into(), None));
 
         let answer = render::answer(&change, &decide(&change, &facts).unwrap(), facts.now);
         assert!(answer.refusal.is_none());

@@ -25,10 +25,8 @@ impl Verdict {
     /// Lets a write through with only the stored record and stamp carried over. Helm drops the stamp
     /// each time it rewrites a release record.
     pub fn preserving(change: &Change) -> Self {
-        let stored = change
-            .old
-            .iter()
-            .flat_map(|old| [DRIFT, STAMP].map(|key| Mark::annotation(key, old.json().annotation(key))));
+        let stored =
+            change.old.iter().flat_map(|old| [DRIFT, STAMP].map(|key| Mark::annotation(key, old.annotation(key))));
         Self { marks: stored.collect(), ..Self::default() }
     }
 

@@ -74,7 +74,7 @@ impl<'a> Walk<'_, '_, 'a> {
             && !(self.path.keys().next() == Some("ports") && replaces_an_item(&lists))
         {
             self.descend(&lists, |values| {
-                Step::Item(keys.iter().zip(values).map(|(key, value)| ((*key).into(), value.to_string())).collect())
+                Step::Item(keys.iter().zip(values).map(|(key, value)| (key.to_string(), value.to_string())).collect())
             });
         } else {
             self.edits.push(Edit { path: self.path.clone(), before, after, declared: versions[2..].to_vec() });
@@ -117,7 +117,7 @@ fn find<'a, Id: Ord>(children: &Children<'a, Id>, id: &Id) -> Option<Json<'a>> {
 }
 
 /// The items by key; none if an item lacks a key or shares it.
-fn keyed<'a>(list: Option<Json<'a>>, keys: &[&str]) -> Option<Children<'a, Vec<Cow<'a, str>>>> {
+fn keyed<'a>(list: Option<Json<'a>>, keys: &[Cow<str>]) -> Option<Children<'a, Vec<Cow<'a, str>>>> {
     let identify = |item| Some((keys.iter().map(|key| key_value(item, key)).collect::<Option<Vec<_>>>()?, item));
     let items = sorted(list.into_iter().flat_map(Json::items).map(identify).collect::<Option<_>>()?);
     items.windows(2).all(|pair| pair[0].0 != pair[1].0).then_some(items)

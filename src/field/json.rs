@@ -38,6 +38,14 @@ pub struct Doc(Vec<u8>);
 pub struct Json<'a>(&'a [u8]);
 
 impl Doc {
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        // Packed, a typical object is a fifth larger than its text.
+        let mut packed = Vec::with_capacity(text.len() + text.len() / 4 + 2 * HEADER);
+        let mut input = serde_json::Deserializer::from_str(text);
+        Packer(&mut packed, 0).deserialize(&mut input)?;
+        input.end().map(|()| Self(packed))
+    }
+
     pub fn json(&self) -> Json<'_> {
         Json(&self.0)
     }
@@ -62,6 +70,10 @@ impl<'a> Json<'a> {
 
     pub fn is_list(self) -> bool {
         self.0[0] == LIST
+    }
+
+    pub fn is_true(self) -> bool {
+        self.0[0] == TRUE
     }
 
     pub fn is_container(self) -> bool {
@@ -192,7 +204,7 @@ impl fmt::Debug for Doc {
 
 impl<'de> Deserialize<'de> for Doc {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let mut packed = Vec::with_capacity(1024);
+        let mut packed = Vec::new();
         Packer(&mut packed, 0).deserialize(input)?;
         Ok(Self(packed))
     }
@@ -308,7 +320,7 @@ mod tests {
     fn a_document_comes_back_whole() {
         let value =
             json!({"a": [0, 247, 248, -2, 0.5, "é\n", null, true, false, {}, []], "": {"b": null}, "big": i64::MAX});
-        let doc: Doc = serde_json::from_str(&value.to_string()).unwrap();
+        let doc = Doc::parse(&value.to_string()).unwrap();
         assert_eq!(doc.json().to_value(), value);
     }
 
@@ -325,7 +337,7 @@ mod tests {
     #[test]
     fn what_is_nested_too_deeply_reads_as_null() {
         let nested = |depth, core| format!("{}{core}{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
-        let doc: Doc = serde_json::from_str(&nested(100_000, "1")).unwrap();
+        let doc = Doc::parse(&nested(100_000, "1")).unwrap();
         assert_eq!(doc.json().to_value().to_string(), nested(MAX_DEPTH.into(), "null"));
     }
 

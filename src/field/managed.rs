@@ -1,11 +1,11 @@
 //! `metadata.managedFields`: who last set each field, and which lists have keys.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, cell::OnceCell, collections::HashMap};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Doc, Json, Path, Step};
+use super::{Doc, Json, Path, Step, path::by_first_step};
 
 #[derive(Clone, Copy)]
 pub struct Manager<'a>(Json<'a>);
@@ -45,50 +45,49 @@ pub fn last_writer<'a>(old: Json, new: Json<'a>) -> Option<Manager<'a>> {
     changed.max_by_key(|manager| (manager.0.text(&["time"]), is_new(manager)))
 }
 
-/// The claims of all managers of one object, merged into a tree.
+/// The claims of all managers of one object. Each manager's are read only as far as they are asked for.
 pub struct Claims<'a> {
     object: Json<'a>,
-    managers: Vec<Manager<'a>>,
-    root: Node,
+    managers: Vec<(Manager<'a>, Node<'a>)>,
 }
 
-#[derive(Default)]
-struct Node {
-    /// Those with a claim here or below.
-    managers: Vec<usize>,
-    children: BTreeMap<Step, Node>,
+/// One manager's field set, from some path on.
+struct Node<'a> {
+    fields: Json<'a>,
+    children: OnceCell<HashMap<Step, Node<'a>>>,
 }
 
 impl<'a> Claims<'a> {
     pub fn of(object: Json<'a>) -> Self {
-        let managers: Vec<_> = managers(object).collect();
-        let mut root = Node::default();
-        for (index, manager) in managers.iter().enumerate() {
-            if let Some(fields) = manager.0.get("fieldsV1") {
-                root.add(index, fields);
-            }
-        }
-        Self { object, managers, root }
+        let managers = managers(object).filter_map(|manager| Some((manager, Node::new(manager.0.get("fieldsV1")?))));
+        Self { object, managers: managers.collect() }
     }
 
     pub fn is_empty(&self) -> bool {
         self.managers.is_empty()
     }
 
-    /// The managers that an apply of this field would conflict with.
-    pub fn claimants(&self, path: &Path) -> impl Iterator<Item = Manager<'a>> {
-        self.find(path).into_iter().flat_map(|(node, _)| &node.managers).map(|index| self.managers[*index])
+    /// The managers that an apply of this field would conflict with. `among` rules out the others
+    /// before their claims are read.
+    pub fn claimants(&self, path: &Path, among: impl Fn(Manager) -> bool) -> impl Iterator<Item = Manager<'a>> {
+        let claims = |root: &Node| {
+            let (node, depth) = root.follow(path);
+            depth == path.0.len() || (node.is_leaf() && Some(depth) == self.claimed_depth(path))
+        };
+        self.managers.iter().filter(move |(manager, root)| among(*manager) && claims(root)).map(|(manager, _)| *manager)
     }
 
     /// Whether the field is claimed only as a part of a map that the server treats as one value.
     pub fn is_inside_atomic(&self, path: &Path) -> bool {
-        self.find(path).is_some_and(|(_, depth)| depth < path.0.len())
+        self.claimed_depth(path).is_some_and(|depth| depth < path.0.len())
     }
 
     /// The key fields of the list at `path`.
-    pub(super) fn keys(&self, path: &Path) -> Option<Vec<&str>> {
-        match self.find(path)?.0.children.keys().next()? {
-            Step::Item(keys) => Some(keys.iter().map(|(key, _)| key.as_str()).collect()),
+    pub(super) fn keys(&self, path: &Path) -> Option<Vec<Cow<'static, str>>> {
+        let mut lists =
+            self.managers.iter().map(|(_, root)| root.follow(path)).filter(|(_, depth)| *depth == path.0.len());
+        match lists.find_map(|(list, _)| list.below().next())? {
+            (Step::Item(keys), _) => Some(keys.into_iter().map(|(key, _)| key.into()).collect()),
             _ => None,
         }
     }
@@ -96,8 +95,9 @@ impl<'a> Claims<'a> {
     /// managedFields with every claim on `paths` given up, if there is such a claim. An heir
     /// takes over those outside lists: the server credits no scale of a count that nobody claims.
     pub fn without(&self, paths: &[Path], heir: Option<Manager>) -> Option<Value> {
-        let claimed: Vec<&[Step]> = paths.iter().filter_map(|path| Some(&path.0[..self.find(path)?.1])).collect();
-        let remaining = self.managers.iter().filter_map(|manager| {
+        let claimed: Vec<&[Step]> =
+            paths.iter().filter_map(|path| Some(&path.0[..self.claimed_depth(path)?])).collect();
+        let remaining = managers(self.object).filter_map(|manager| {
             let mut entry = manager.0.to_value();
             let emptied = entry.get_mut("fieldsV1").is_some_and(|fields| release(fields, &claimed));
             if heir.is_some_and(|heir| heir.0 == manager.0) {
@@ -112,27 +112,37 @@ impl<'a> Claims<'a> {
         (!claimed.is_empty()).then(|| remaining.collect())
     }
 
-    /// The node for `path`, or for the childless ancestor that contains it, and that node's depth.
-    fn find(&self, path: &Path) -> Option<(&Node, usize)> {
-        let mut node = &self.root;
-        for (depth, step) in path.0.iter().enumerate() {
-            if node.children.is_empty() && depth > 0 {
-                return Some((node, depth));
-            }
-            node = node.children.get(step)?;
-        }
-        Some((node, path.0.len()))
+    /// The length of `path` if it is claimed, or that of an ancestor with no claim below it.
+    fn claimed_depth(&self, path: &Path) -> Option<usize> {
+        let ends = self.managers.iter().map(|(_, root)| root.follow(path));
+        let (depth, goes_elsewhere) = ends.map(|(node, depth)| (depth, !node.is_leaf())).max()?;
+        (depth == path.0.len() || (depth > 0 && !goes_elsewhere)).then_some(depth)
     }
 }
 
-impl Node {
-    fn add(&mut self, manager: usize, fields: Json) {
-        self.managers.push(manager);
-        for (name, below) in fields.entries() {
-            if let Some(step) = step(name) {
-                self.children.entry(step).or_default().add(manager, below);
+impl<'a> Node<'a> {
+    fn new(fields: Json<'a>) -> Self {
+        Self { fields, children: OnceCell::new() }
+    }
+
+    fn below(&self) -> impl Iterator<Item = (Step, Self)> {
+        self.fields.entries().filter_map(|(name, fields)| Some((step(name)?, Self::new(fields))))
+    }
+
+    fn is_leaf(&self) -> bool {
+        self.below().next().is_none()
+    }
+
+    /// The last node along `path`, and its depth.
+    fn follow(&self, path: &Path) -> (&Self, usize) {
+        let mut node = self;
+        for (depth, step) in path.0.iter().enumerate() {
+            match node.children.get_or_init(|| node.below().collect()).get(step) {
+                Some(child) => node = child,
+                None => return (node, depth),
             }
         }
+        (node, path.0.len())
     }
 }
 
@@ -140,7 +150,7 @@ fn step(name: &str) -> Option<Step> {
     if let Some(key) = name.strip_prefix("f:") {
         return Some(Step::Key(key.into()));
     }
-    let keys: Doc = serde_json::from_str(name.strip_prefix("k:")?).ok()?;
+    let keys = Doc::parse(name.strip_prefix("k:")?).ok()?;
     let mut keys: Vec<(String, String)> =
         keys.json().entries().map(|(key, value)| Some((key.into(), value.scalar()?.into()))).collect::<Option<_>>()?;
     keys.sort();
@@ -152,10 +162,7 @@ fn release(fields: &mut Value, paths: &[&[Step]]) -> bool {
     let Some(fields) = fields.as_object_mut().filter(|fields| !fields.is_empty() && !paths.is_empty()) else {
         return false;
     };
-    let mut tails: BTreeMap<&Step, Vec<&[Step]>> = BTreeMap::new();
-    for (head, tail) in paths.iter().filter_map(|path| path.split_first()) {
-        tails.entry(head).or_default().push(tail);
-    }
+    let tails = by_first_step(paths);
     fields.retain(|name, below| match step(name).and_then(|step| tails.get(&step)) {
         Some(tails) => !tails.iter().any(|tail| tail.is_empty()) && !release(below, tails),
         None => true,
@@ -180,11 +187,22 @@ mod tests {
     fn claims_name_list_keys_and_claimants() {
         let object = object();
         let claims = Claims::of(object.json());
-        let names = |path: &str| claims.claimants(&path.parse().unwrap()).map(Manager::name).collect::<Vec<_>>();
-        assert_eq!(claims.keys(&Path::of(&["spec", "pools"])), Some(vec!["id", "zone"]));
+        let names =
+            |path: &str| claims.claimants(&path.parse().unwrap(), |_| true).map(Manager::name).collect::<Vec<_>>();
+        assert_eq!(claims.keys(&Path::of(&["spec", "pools"])), Some(vec!["id".into(), "zone".into()]));
         assert_eq!(names("spec.pools[id=1,zone=a].size"), ["helm"]);
         assert_eq!(names("spec.selector.app"), ["kubectl"]);
         assert!(names("spec.other").is_empty());
+    }
+
+    #[test]
+    fn a_claim_on_a_map_covers_its_keys_only_while_nobody_claims_any_of_them() {
+        let entry = |manager, data| json!({"manager": manager, "fieldsV1": {"f:data": data}});
+        let object =
+            Doc::from(&json!({"metadata": {"managedFields": [entry("a", json!({})), entry("b", json!({"f:x": {}}))]}}));
+        let claims = Claims::of(object.json());
+        let names = |key| claims.claimants(&Path::of(&["data", key]), |_| true).map(Manager::name).collect::<Vec<_>>();
+        assert_eq!([names("x"), names("y")], [vec!["b"], vec![]]);
     }
 
     #[test]

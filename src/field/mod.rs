@@ -15,5 +15,5 @@ pub use diff::{Edit, diff};
 pub use json::{Doc, Json};
 pub use managed::{Claims, Manager, is_kubectl, last_writer};
 pub use path::{Path, PathError, PathSet, Step};
-pub use restore::restore;
+pub use restore::{restore, rewritten};
 pub use shape::Shape;

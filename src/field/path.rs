@@ -1,7 +1,7 @@
 //! The one syntax for naming fields, shared by policy, annotations and output.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fmt::{self, Display, Write},
     ops::Bound,
     str::FromStr,
@@ -46,7 +46,7 @@ impl Step {
         }
     }
 
-    pub(super) fn names(&self, item: Json) -> bool {
+    fn names(&self, item: Json) -> bool {
         matches!(self, Self::Item(keys) if keys.iter().all(|(key, value)| key_value(item, key).is_some_and(|found| found == *value)))
     }
 
@@ -63,6 +63,15 @@ impl Step {
 /// The value of one of an item's key fields. Manifests often leave `protocol` to its default.
 pub(super) fn key_value<'a>(item: Json<'a>, key: &str) -> Option<std::borrow::Cow<'a, str>> {
     item.get(key).and_then(Json::scalar).or_else(|| (key == "protocol").then_some("TCP".into()))
+}
+
+/// The rest of each path, under its first step.
+pub(super) fn by_first_step<'a>(paths: &[&'a [Step]]) -> BTreeMap<&'a Step, Vec<&'a [Step]>> {
+    let mut tails = BTreeMap::<_, Vec<_>>::new();
+    for (head, tail) in paths.iter().filter_map(|path| path.split_first()) {
+        tails.entry(head).or_default().push(tail);
+    }
+    tails
 }
 
 impl Path {

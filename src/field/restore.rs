@@ -1,58 +1,93 @@
-//! Copying one field from one version of an object into another.
+//! Copying fields from one version of an object into another.
 
-use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Doc, Path, Step};
+use serde_json::{Map, Value};
+
+use super::{
+    Doc, Json, Path, Step,
+    path::{by_first_step, key_value},
+};
+
+/// What is left of some paths, under their next step.
+type Branches<'a> = BTreeMap<&'a Step, Vec<&'a [Step]>>;
 
 /// Makes the fields at `paths` in `target` what they are in `source`, absent if they are absent there.
-/// List items return to their old positions, since a new order would restart pods.
-pub fn restore<'a>(target: &mut Value, source: &Value, paths: impl IntoIterator<Item = &'a Path>) {
-    let packed = Doc::from(source);
-    let mut paths: Vec<_> = paths.into_iter().collect();
-    // A position means the same in both lists only once the removals and the earlier items are done.
-    paths.sort_by_cached_key(|path| {
-        let (last, list) = path.0.split_last().filter(|(last, _)| matches!(last, Step::Item(_)))?;
-        Path(list.to_vec()).get(packed.json())?.items().position(|item| last.names(item))
-    });
-    for path in paths {
-        copy(target, Some(source), &path.0);
+pub fn restore<'a>(target: &mut Value, source: Json, paths: impl IntoIterator<Item = &'a Path>) {
+    let paths: Vec<_> = paths.into_iter().map(|path| path.0.as_slice()).filter(|path| !path.is_empty()).collect();
+    copy(target, Some(source), &paths);
+}
+
+/// `object` with fields restored from other versions of it; none if there is nothing to restore.
+pub fn rewritten<const N: usize>(object: Json, sources: [(Json, Vec<&Path>); N]) -> Option<Value> {
+    let mut result = None;
+    for (source, paths) in sources.into_iter().filter(|(_, paths)| !paths.is_empty()) {
+        restore(result.get_or_insert_with(|| object.to_value()), source, paths);
+    }
+    result
+}
+
+/// Null stands for an absent value.
+fn copy(target: &mut Value, source: Option<Json>, paths: &[&[Step]]) {
+    if is_whole(paths) {
+        *target = source.map(Json::to_value).unwrap_or_default();
+        return;
+    }
+    if target.is_null() && source.is_some() {
+        *target = if source.is_some_and(Json::is_list) { Value::Array(Vec::new()) } else { Value::Object(Map::new()) };
+    }
+    match target {
+        Value::Object(map) => copy_entries(map, source, by_first_step(paths)),
+        Value::Array(items) => copy_items(items, source, by_first_step(paths)),
+        _ => {}
     }
 }
 
-fn copy(target: &mut Value, source: Option<&Value>, steps: &[Step]) {
-    let Some((step, rest)) = steps.split_first() else { return };
-    if target.is_null() && source.is_some() {
-        *target =
-            if matches!(step, Step::Key(_)) { Value::Object(Default::default()) } else { Value::Array(Vec::new()) };
+fn is_whole(paths: &[&[Step]]) -> bool {
+    paths.iter().any(|path| path.is_empty())
+}
+
+fn copy_entries(map: &mut Map<String, Value>, source: Option<Json>, branches: Branches) {
+    let source: BTreeMap<_, _> = source.into_iter().flat_map(Json::entries).collect();
+    for (step, paths) in branches {
+        let Step::Key(key) = step else { continue };
+        let (child, source) = (map.entry(key).or_insert(Value::Null), source.get(key.as_str()).copied());
+        copy(child, source, &paths);
+        let emptied = child.as_object().is_some_and(Map::is_empty) || child.as_array().is_some_and(Vec::is_empty);
+        if child.is_null() || (emptied && source.is_none()) {
+            map.remove(key);
+        }
     }
-    match (step, target) {
-        (Step::Key(key), Value::Object(map)) => {
-            let source = source.and_then(|source| source.get(key)).filter(|value| !value.is_null());
-            let child = map.entry(key).or_insert(Value::Null);
-            if rest.is_empty() {
-                *child = source.cloned().unwrap_or_default();
-            }
-            copy(child, source, rest);
-            let emptied =
-                child.as_object().is_some_and(|map| map.is_empty()) || child.as_array().is_some_and(Vec::is_empty);
-            if child.is_null() || (emptied && source.is_none()) {
-                map.remove(key);
-            }
+}
+
+/// Items return to their old positions, since a new order would restart pods.
+fn copy_items(items: &mut Vec<Value>, source: Option<Json>, mut branches: Branches) {
+    let key_sets: BTreeSet<Vec<_>> = (branches.keys())
+        .filter_map(|step| if let Step::Item(keys) = step { Some(keys) } else { None })
+        .map(|keys| keys.iter().map(|(key, _)| key).collect())
+        .collect();
+    let step_to = |item: Json, branches: &Branches| {
+        let by = |keys: &Vec<&String>| {
+            keys.iter().map(|&key| Some((key.clone(), key_value(item, key)?.into()))).collect::<Option<_>>()
+        };
+        key_sets.iter().filter_map(by).map(Step::Item).find(|step| branches.contains_key(step))
+    };
+    let wanted: Vec<_> = (source.into_iter().flat_map(Json::items).enumerate())
+        .filter_map(|(position, item)| Some((step_to(item, &branches)?, position, item)))
+        .collect();
+    let by_step: BTreeMap<_, _> = wanted.iter().rev().map(|(step, _, item)| (step, *item)).collect();
+
+    items.retain_mut(|item| {
+        let named = step_to(Doc::from(&*item).json(), &branches).and_then(|step| branches.remove_entry(&step));
+        named.is_none_or(|(step, paths)| {
+            copy(item, by_step.get(step).copied(), &paths);
+            !item.is_null()
+        })
+    });
+    for (step, position, item) in &wanted {
+        if branches.remove(step).is_some_and(|paths| is_whole(&paths)) {
+            items.insert(items.len().min(*position), item.to_value());
         }
-        (Step::Item(_), Value::Array(items)) => {
-            let named = |item: &Value| step.names(Doc::from(item).json());
-            let source = source
-                .and_then(Value::as_array)
-                .and_then(|items| items.iter().enumerate().find(|(_, item)| named(item)));
-            match (items.iter().position(named), source) {
-                (Some(at), _) if !rest.is_empty() => copy(&mut items[at], source.map(|(_, item)| item), rest),
-                (Some(at), Some((_, item))) => items[at] = item.clone(),
-                (Some(at), None) => drop(items.remove(at)),
-                (None, Some((at, item))) if rest.is_empty() => items.insert(at.min(items.len()), item.clone()),
-                (None, _) => {}
-            }
-        }
-        _ => {}
     }
 }
 
@@ -63,7 +98,7 @@ mod tests {
     use super::*;
 
     fn restored(mut target: Value, source: Value, path: &str) -> Value {
-        restore(&mut target, &source, &Path::parse_list(path).unwrap());
+        restore(&mut target, Doc::from(&source).json(), &Path::parse_list(path).unwrap());
         target
     }
 

@@ -1,6 +1,6 @@
 //! Which lists have keys and which groups of fields are one value, without any OpenAPI schema.
 
-use std::cell::OnceCell;
+use std::{borrow::Cow, cell::OnceCell};
 
 use super::{Claims, Json, Path, Step};
 
@@ -25,9 +25,9 @@ impl<'a> Shape<'a> {
     }
 
     /// The key fields of the list at `path`, sorted. The table comes first because it is cheaper.
-    pub fn keys(&self, path: &Path) -> Option<Vec<&str>> {
+    pub fn keys(&self, path: &Path) -> Option<Vec<Cow<'static, str>>> {
         let mut names = path.keys();
-        let known: &[&str] = match (names.next()?, names.next()) {
+        let known: &[&'static str] = match (names.next()?, names.next()) {
             _ if !self.built_in => &[],
             ("containers" | "initContainers" | "ephemeralContainers" | "env" | "volumes" | "imagePullSecrets", _) => {
                 &["name"]
@@ -41,7 +41,11 @@ impl<'a> Shape<'a> {
             ("ports", Some(_)) => &["containerPort", "protocol"],
             _ => &[],
         };
-        if known.is_empty() { self.claims().keys(path) } else { Some(known.to_vec()) }
+        if known.is_empty() {
+            self.claims().keys(path)
+        } else {
+            Some(known.iter().map(|key| Cow::Borrowed(*key)).collect())
+        }
     }
 
     /// Whether a mix of these versions of the map at `path` could be invalid, as one-of fields are.

@@ -85,7 +85,8 @@ impl Record {
     }
 
     pub fn find(&self, path: &Path) -> Option<&Entry> {
-        self.fields.iter().find(|entry| entry.path.overlaps(path))
+        let exact = self.fields.binary_search_by(|entry| entry.path.cmp(path)).ok().map(|at| &self.fields[at]);
+        exact.or_else(|| self.fields.iter().find(|entry| entry.path.overlaps(path)))
     }
 
     /// Adds entries, each in place of any for the same path.

@@ -17,7 +17,9 @@ pub struct PolicyError(String);
 impl Policy {
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
         let options = serde_saphyr::options! { with_snippet: false };
-        let mut policy = serde_saphyr::from_str_with_options::<Option<Self>>(text, options)?.unwrap_or_default();
+        // Text copied from a web page has no-break spaces, which look like spaces but are not in YAML.
+        let text = text.replace('\u{a0}', " ");
+        let mut policy = serde_saphyr::from_str_with_options::<Option<Self>>(&text, options)?.unwrap_or_default();
         for (index, rule) in policy.rules.0.iter_mut().enumerate() {
             rule.name.get_or_insert_with(|| format!("rules[{index}]"));
         }
@@ -179,7 +181,7 @@ mod tests {
     #[test]
     fn a_file_as_people_type_it_reads_like_a_clean_one() {
         let clean = "mode: deny\nfrozen: 'off'\nrules:\n- {match: {namespaces: [a]}, onUpgrade: reset-all}\n";
-        let typed = "\u{feff}# ours\r\n---\r\nmode: Deny # strict\r\nfrozen: off\r\nallow:\r\nversion:\r\nrules:\r\n- match:\r\n    namespaces: a\r\n    labels:\r\n  onUpgrade: Reset_All\r\n  thaw:\r\n";
+        let typed = "\u{feff}# ours\r\n---\r\nmode: Deny # strict\r\nfrozen:\u{a0}off\r\nallow:\r\nversion:\r\nrules:\r\n- match:\r\n    namespaces: a\r\n    labels:\r\n  onUpgrade: Reset_All\r\n  thaw:\r\n";
         assert_eq!(format!("{:?}", Policy::parse(typed).unwrap()), format!("{:?}", Policy::parse(clean).unwrap()));
     }
 

@@ -104,7 +104,7 @@ impl<'a> Settings<'a> {
     }
 
     /// Whether this user may change `path`, or with no path the whole object, without causing drift.
-    pub fn allows(&self, user: &str, groups: &[String], path: Option<&Path>) -> bool {
+    pub fn allows(&self, user: &str, groups: &[&str], path: Option<&Path>) -> bool {
         self.allow.iter().any(|Allow(entry)| {
             any(&entry.users, |name| name.matches(user))
                 && any(&entry.groups, |name| groups.iter().any(|group| name.matches(group)))
@@ -224,7 +224,7 @@ rules:
     fn every_key_of_an_allow_entry_must_match() {
         let policy = Policy::parse(POLICY).unwrap();
         let settings = policy.resolve(scope("dev", "Service"));
-        let (sre, replicas) = (["sre".to_owned()], Path::of(&["spec", "replicas"]));
+        let (sre, replicas) = (["sre"], Path::of(&["spec", "replicas"]));
         assert!(settings.allows("a", &sre, Some(&replicas)));
         assert!(!settings.allows("a", &[], Some(&replicas)));
         assert!(!settings.allows("a", &sre, Some(&Path::of(&["spec"]))));

@@ -41,7 +41,7 @@ pub fn answer(change: &Change, verdict: &Verdict, now: Timestamp) -> Answer {
     if refused {
         return Answer { refusal: Some(Refusal { code: 403, message: lines.join("\n") }), audit, ..Answer::default() };
     }
-    let patch = change.new.as_ref().map(|new| patch::admission(new.json(), verdict)).unwrap_or_default();
+    let patch = change.new.map(|new| patch::admission(new, verdict)).unwrap_or_default();
     Answer { refusal: None, warnings: lines, patch, audit }
 }
 

@@ -45,7 +45,7 @@ pub fn amendment(amendment: &Amendment, live: Json) -> Option<Vec<PatchOperation
     if let Some(declared) = &amendment.reset_to {
         restore(
             verdict.rewritten.insert(live.to_value()),
-            &declared.json().to_value(),
+            declared.json(),
             amendment.expects.iter().map(|(path, _)| path),
         );
     }

@@ -8,6 +8,7 @@ use super::{Fault, Reviewer};
 use crate::{
     cluster::{ReleaseError, Resource},
     decide::{Change, Facts, Need},
+    owner::helm::ReleaseId,
 };
 
 /// An access review ends this long before the deadline, so that its failure refuses the override
@@ -15,35 +16,60 @@ use crate::{
 const ACCESS_MARGIN: Duration = Duration::from_millis(1000);
 
 impl Reviewer {
+    /// Adds what nearly every decision needs, if it is in memory. That saves deciding again for each.
+    pub(super) fn anticipate(&self, change: &Change, facts: &mut Facts) {
+        let Some(release) = change.old.and_then(ReleaseId::annotated) else { return };
+        self.recall(&Need::Namespace(release.namespace.clone()), facts);
+        self.recall(&Need::History(release), facts);
+        if let Some(deployed) = facts.histories.last().and_then(|(_, history)| history.deployed()) {
+            self.recall(&Need::Release(deployed.id.clone()), facts);
+        }
+    }
+
     pub(super) async fn fetch(
         &self,
         need: Need,
-        change: &Change,
+        change: &Change<'_>,
         facts: &mut Facts<'_>,
         deadline: Instant,
     ) -> Result<(), Fault> {
+        if self.recall(&need, facts) {
+            return Ok(());
+        }
+        // Boxed, so that the usual review does not carry the state of a request that it never makes.
+        Box::pin(self.ask(need, change, facts, deadline)).await
+    }
+
+    /// Whether the need could be met from memory.
+    fn recall(&self, need: &Need, facts: &mut Facts) -> bool {
         match need {
-            Need::Fresh => facts.refresh(),
             Need::History(storage)
                 if !facts.fresh
-                    && let Some(history) = self.mirrors.history(&storage) =>
+                    && let Some(history) = self.mirrors.history(storage) =>
             {
-                facts.histories.push((storage, history))
+                facts.histories.push((storage.clone(), history))
             }
             Need::Namespace(name)
                 if !facts.fresh
-                    && let Some(namespace) = self.mirrors.namespace(&name) =>
+                    && let Some(namespace) = self.mirrors.namespace(name) =>
             {
-                drop(facts.namespaces.insert(name, Some(namespace)))
+                facts.namespaces.push((name.clone(), Some(namespace)))
             }
-            Need::Release(id) if let Some(release) = self.releases.cached(&id) => facts.releases.push((id, release?)),
-            // Boxed, so that the usual review does not carry the state of a request that it never makes.
-            need => Box::pin(self.ask(need, change, facts, deadline)).await?,
+            Need::Release(id) if let Some(Ok(release)) = self.releases.cached(id) => {
+                facts.releases.push((id.clone(), release))
+            }
+            _ => return false,
         }
-        Ok(())
+        true
     }
 
-    async fn ask(&self, need: Need, change: &Change, facts: &mut Facts<'_>, deadline: Instant) -> Result<(), Fault> {
+    async fn ask(
+        &self,
+        need: Need,
+        change: &Change<'_>,
+        facts: &mut Facts<'_>,
+        deadline: Instant,
+    ) -> Result<(), Fault> {
         let cluster = &self.cluster;
         match need {
             Need::Fresh => facts.refresh(),
@@ -53,18 +79,17 @@ impl Reviewer {
             }
             Need::Namespace(name) => {
                 let namespace = cluster.get(&Resource::core("Namespace"), "", &name).await?;
-                facts.namespaces.insert(name, namespace.map(|namespace| Arc::new(namespace.object)));
+                facts.namespaces.push((name, namespace.map(|namespace| Arc::new(namespace.object))));
             }
             Need::Release(id) => match self.releases.get(cluster, &id).await {
                 Err(ReleaseError::Gone(_)) if !facts.fresh => facts.refresh(),
                 release => facts.releases.push((id, release?)),
             },
             Need::Incoming(id) => {
-                facts.incoming = Some(self.releases.decode(&id, change.new.clone().ok_or(Fault::Panic)?).await?)
+                facts.incoming = Some(self.releases.decode(&id, change.new.ok_or(Fault::Panic)?.to_doc()).await?)
             }
             Need::Parent => {
-                facts.parent =
-                    Some(cluster.parent(&change.target, change.scale_of.as_deref().unwrap_or_default()).await?)
+                facts.parent = Some(cluster.parent(&change.target, change.scale_of.unwrap_or_default()).await?)
             }
             Need::Marked { kinds, labels, also } => facts
                 .marked

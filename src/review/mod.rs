@@ -86,10 +86,10 @@ impl Reviewer {
     }
 
     /// `fail_closed` marks a write that may undo a keep, which a fault must not let through.
-    pub async fn review(self: &Arc<Self>, change: &Change, time_allowed: Duration, fail_closed: bool) -> Answer {
+    pub async fn review(self: &Arc<Self>, change: &Change<'_>, time_allowed: Duration, fail_closed: bool) -> Answer {
         let (now, deadline) =
             (Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(), Instant::now() + time_allowed);
-        if change.dry_run && change.new.as_ref().is_some_and(|new| new.json().label(PROBE).is_some()) {
+        if change.dry_run && change.new.is_some_and(|new| new.label(PROBE).is_some()) {
             return render::answer(change, &self.health(), now);
         }
         let attempt =
@@ -103,9 +103,10 @@ impl Reviewer {
         }
     }
 
-    async fn answer(self: &Arc<Self>, change: &Change, now: Timestamp, deadline: Instant) -> Result<Answer, Fault> {
+    async fn answer(self: &Arc<Self>, change: &Change<'_>, now: Timestamp, deadline: Instant) -> Result<Answer, Fault> {
         let policy = self.policy.get().ok_or(Fault::NoPolicy)?;
         let mut facts = Facts::new(now, &policy, &self.home);
+        self.anticipate(change, &mut facts);
         let verdict = loop {
             match decide(change, &facts) {
                 Ok(verdict) => break verdict,

@@ -49,6 +49,9 @@ struct Webhook {
 }
 
 pub fn router(reviewer: Arc<Reviewer>) -> Router {
+    // glibc keeps freed memory up to twice the largest block that it has had back. Below that, it
+    // would return each large request's pages to the kernel, and fault them in again for the next.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(MAX_REQUEST)));
     let route = |route| {
         post(move |State(webhook): State<Arc<Webhook>>, request| async move { webhook.handle(route, request).await })
     };
@@ -89,8 +92,10 @@ impl Webhook {
         let (body, _room) = self.receive(request).await?;
 
         let received = Instant::now();
-        let change = wire::change(&body).map_err(|cause| Rejection(StatusCode::BAD_REQUEST, cause))?;
+        let malformed = |cause| Rejection(StatusCode::BAD_REQUEST, cause);
+        let review = wire::parse(&body).map_err(malformed)?;
         drop(body);
+        let change = wire::change(&review).map_err(malformed)?;
         let time_allowed = patience.saturating_sub(ANSWER_MARGIN + (received - arrived));
         let mut answer = self.reviewer.review(&change, time_allowed, route == Route::MutateKept).await;
         if route == Route::Validate {

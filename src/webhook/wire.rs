@@ -1,7 +1,10 @@
 //! `admission.k8s.io/v1`, reduced to what driftgate reads and writes.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::{self, IntoDeserializer},
+};
 
 use crate::{
     decide::{Change, Operation, Target, User},
@@ -12,73 +15,48 @@ use crate::{
 /// Keeps the API server's audit log small; the DriftEvents have everything.
 const MAX_AUDITED_PATHS: usize = 20;
 
-#[derive(Deserialize)]
-struct Review<'a> {
-    #[serde(borrow)]
-    request: Request<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Request<'a> {
-    uid: String,
-    #[serde(borrow)]
-    kind: Kind<'a>,
-    #[serde(borrow)]
-    resource: Resource<'a>,
-    sub_resource: Option<&'a str>,
-    operation: Operation,
-    user_info: User,
-    object: Option<Doc>,
-    old_object: Option<Doc>,
-    #[serde(default)]
-    dry_run: bool,
-    options: Option<Options>,
-}
-
-#[derive(Deserialize)]
-struct Kind<'a> {
-    kind: &'a str,
-}
-
-#[derive(Deserialize)]
-struct Resource<'a> {
-    group: &'a str,
-    version: &'a str,
-    resource: &'a str,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Options {
-    field_manager: Option<String>,
-}
-
 /// The error gives a position only, since the parser's own message can quote the request.
-pub fn change(body: &[u8]) -> Result<Change, String> {
-    // Checking the encoding once is cheaper than having the parser check each string.
+pub fn parse(body: &[u8]) -> Result<Doc, String> {
     let body = str::from_utf8(body).map_err(|_| "the body is no AdmissionReview: it is not UTF-8")?;
-    let Review { request } = serde_json::from_str(body).map_err(|error| {
-        format!("the body is no AdmissionReview (line {}, column {})", error.line(), error.column())
-    })?;
-    let Resource { group, version, resource } = request.resource;
+    Doc::parse(body)
+        .map_err(|error| format!("the body is no AdmissionReview (line {}, column {})", error.line(), error.column()))
+}
+
+pub fn change(review: &Doc) -> Result<Change<'_>, String> {
+    let lacks = |what: &str| format!("the body is no AdmissionReview: it has no valid {what}");
+    let request = review.json().get("request").ok_or_else(|| lacks("request"))?;
+    let text = |keys: &[&str]| request.text(keys).ok_or_else(|| lacks(&keys.join(".")));
+    let (request_uid, kind) = (text(&["uid"])?, text(&["kind", "kind"])?);
+    let operation: Result<_, de::value::Error> = Operation::deserialize(text(&["operation"])?.into_deserializer());
+    let (group, version) = (text(&["resource", "group"])?, text(&["resource", "version"])?);
     let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
-    if ![&request.object, &request.old_object].into_iter().flatten().all(|object| has_metadata(object.json())) {
+    let is_scale = request.text(&["subResource"]) == Some("scale");
+
+    let (old, new) = (request.get("oldObject"), request.get("object"));
+    if !old.into_iter().chain(new).all(has_metadata) {
         return Err("an object has no well-formed metadata".into());
     }
-    // In a collection delete, only the object has the name.
-    let object = request.old_object.as_ref().or(request.object.as_ref()).ok_or("the request has no object")?;
     Ok(Change {
-        request_uid: request.uid,
-        operation: request.operation,
-        target: Target::new(&api_version, request.kind.kind, object.json()),
-        scale_of: (request.sub_resource == Some("scale")).then(|| resource.into()),
-        user: request.user_info,
-        field_manager: request.options.and_then(|options| options.field_manager).filter(|manager| !manager.is_empty()),
-        dry_run: request.dry_run,
-        old: request.old_object,
-        new: request.object,
+        request_uid,
+        operation: operation.map_err(|_| lacks("operation"))?,
+        // In a collection delete, only the object has the name.
+        target: Target::new(&api_version, kind, old.or(new).ok_or_else(|| lacks("object"))?),
+        scale_of: is_scale.then(|| text(&["resource", "resource"])).transpose()?,
+        user: user(request.get("userInfo").ok_or_else(|| lacks("userInfo"))?),
+        field_manager: request.text(&["options", "fieldManager"]).filter(|manager| !manager.is_empty()),
+        dry_run: request.get("dryRun").is_some_and(Json::is_true),
+        old,
+        new,
     })
+}
+
+fn user(info: Json<'_>) -> User<'_> {
+    User {
+        username: info.text(&["username"]).unwrap_or_default(),
+        uid: info.text(&["uid"]),
+        groups: info.get("groups").into_iter().flat_map(Json::items).filter_map(Json::as_str).collect(),
+        extra: info.get("extra"),
+    }
 }
 
 /// Patches rely on this much structure.
@@ -133,7 +111,7 @@ pub fn response(change: &Change, answer: &Answer) -> Vec<u8> {
     let patch = (!answer.patch.is_empty())
         .then(|| BASE64_STANDARD.encode(serde_json::to_vec(&answer.patch).expect("a patch is JSON")));
     let response = Response {
-        uid: &change.request_uid,
+        uid: change.request_uid,
         allowed: answer.refusal.is_none(),
         status: answer.refusal.as_ref().map(|refusal| Status {
             code: refusal.code,
@@ -175,7 +153,7 @@ mod tests {
         for object in [json!({}), json!({"metadata": 1}), json!({"metadata": {"labels": []}})] {
             let resource = json!({"group": "", "version": "v1", "resource": "pods"});
             let request = json!({"uid": "r", "kind": {"kind": "Pod"}, "resource": resource, "operation": "UPDATE", "userInfo": {}, "object": object, "oldObject": {"metadata": {}}});
-            let error = super::change(json!({"request": request}).to_string().as_bytes()).unwrap_err();
+            let error = super::change(&super::Doc::from(&json!({"request": request}))).err().unwrap();
             assert_eq!(error, "an object has no well-formed metadata");
         }
     }

@@ -18,6 +18,7 @@ macro_rules! on_both_helms {
 }
 
 mod fixture;
+mod mirror;
 
 mod addons;
 mod chart;

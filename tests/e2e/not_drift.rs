@@ -2,9 +2,16 @@
 
 use sandbox::{Helm, eventually};
 
-use crate::fixture::Shop;
+use crate::{
+    fixture::Shop,
+    mirror::{self, Mirror},
+};
 
-on_both_helms!(what_the_server_prunes_is_not_drift, what_admission_adds_to_helms_write_is_not_drift);
+on_both_helms!(
+    what_the_server_prunes_is_not_drift,
+    what_admission_adds_to_helms_write_is_not_drift,
+    an_image_that_another_webhook_rewrites_is_not_drift
+);
 
 fn what_the_server_prunes_is_not_drift(helm: Helm) {
     let shop = Shop::empty(helm, "mode=deny");
@@ -15,7 +22,42 @@ fn what_the_server_prunes_is_not_drift(helm: Helm) {
         .silent();
 }
 
-/// A LimitRange stands in for any mutating admission: it rewrites the Pod inside Helm's own write.
+fn an_image_that_another_webhook_rewrites_is_not_drift(helm: Helm) {
+    // Webhooks are called in the order of their names.
+    for name in ["before-driftgate", "then-after-driftgate"] {
+        let shop = Shop::empty(helm, "mode=deny");
+        let _mirror = Mirror::register(&shop, name);
+        let is_clean_at = |image: &str| {
+            shop.run("driftgate status web").ok();
+            shop.expect_record("deployment/web", &[]);
+            assert_eq!(shop.container("/image"), format!("{}{image}", mirror::PREFIX));
+        };
+        shop.run("helm install web ./web; helm upgrade web ./web; kubectl rollout restart deployment/web").silent();
+        is_clean_at("web:1");
+        shop.run("helm upgrade web ./web --set image=web:2; helm rollback web").silent();
+        is_clean_at("web:1");
+
+        let edit = "kubectl set image deployment/web app=web:3";
+        shop.run(edit).fails_with("spec.template.spec.containers[name=app].image");
+        shop.run(&format!("driftgate unlock deployment/web; {edit}; helm upgrade web ./web")).ok().says("is reset");
+        is_clean_at("web:1");
+        let revert = shop.run(&format!("{edit}; driftgate revert web"));
+        if name == "before-driftgate" {
+            revert.fails_with("another webhook changed that write");
+            shop.run("helm upgrade web ./web").ok();
+            is_clean_at("web:1");
+            shop.run(&format!(
+                "{edit}; kubectl set image deployment/web app=web:1; helm upgrade web ./web --set level=debug"
+            ))
+            .ok();
+        } else {
+            revert.ok();
+        }
+        is_clean_at("web:1");
+    }
+}
+
+/// A LimitRange and the default tolerations change the Pod inside Helm's own write.
 fn what_admission_adds_to_helms_write_is_not_drift(helm: Helm) {
     let shop = Shop::empty(helm, "mode=deny");
     shop.pipe(

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Fate, Field, Guard, drift};
 use crate::{
-    field::{Doc, Edit, Json, Path, PathSet, Place, address, restore},
+    field::{Doc, Edit, Json, Path, PathSet, Place, address, rewritten},
     marks::{DriftKind, Keep},
     owner::{Declared, release::Release},
     policy::Frozen,
@@ -182,12 +182,12 @@ pub(super) fn in_upgrade(guard: &Guard, deployed: &Release, keep: Option<&Keep>,
     // The upgrade starts from the live value of each edit that it will undo.
     let undone: Vec<_> =
         met.iter().filter(|field| !matches!(field.fate, Some(Fate::Kept | Fate::Stays | Fate::Ignored))).collect();
-    let mut start = before.json().to_value();
-    restore(&mut start, &guard.stored.to_value(), undone.iter().map(|field| &field.path));
-    let start = Doc::from(&start);
+    let start = rewritten(before.json(), [(guard.stored, undone.iter().map(|field| &field.path).collect())]);
+    let start = start.as_ref().map(Doc::from);
     let kept: PathSet = met.iter().filter(|field| field.fate == Some(Fate::Kept)).map(|field| &field.path).collect();
 
-    let edits = drift::edits(&id.shape(guard.stored), start.json(), after.json(), &[]);
+    let edits =
+        drift::edits(&id.shape(guard.stored), start.as_ref().map_or(before.json(), Doc::json), after.json(), &[]);
     let unkept = edits.iter().filter(|edit| !keep.is_some_and(|keep| keep.holds(edit, || edit.changes_any(&kept))));
     let explain = |moved: Moved| {
         let by_hand =

@@ -112,6 +112,21 @@ impl Sandbox {
     pub fn connect(&self) {
         self.disconnect();
         *self.forwarder.lock().unwrap() = Some(Forwarder::start(self.service_address(), self.replicas.clone()));
+        self.wait_until_called();
+    }
+
+    /// Replaces all replicas with one that listens at the Service's address. A forwarder in user space
+    /// costs time that kube-proxy's rules do not.
+    pub fn serve_directly(&self) -> Arc<Replica> {
+        self.disconnect();
+        self.replicas().iter().for_each(|replica| replica.kill());
+        let replica = self.add_replica(&[&format!("--listen={}", self.service_address())]);
+        replica.wait_until_ready();
+        self.wait_until_called();
+        replica
+    }
+
+    fn wait_until_called(&self) {
         let probe = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"probe","labels":{"owner":"helm","driftgate.io/probe":"true"}}}"#;
         let shell = self.shell();
         eventually("the API server calls the webhook", || {

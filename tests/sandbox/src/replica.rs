@@ -22,8 +22,9 @@ impl Replica {
             .stdout;
 
         let [address, ops_address] = [free_port(), free_port()].map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
+        let address = extra.iter().find_map(|flag| flag.strip_prefix("--listen=")?.parse().ok()).unwrap_or(address);
         let mut overrides = vec![format!("--listen={address}"), format!("--ops-listen={ops_address}")];
-        overrides.extend(extra.iter().map(ToString::to_string));
+        overrides.extend(extra.iter().filter(|flag| !flag.starts_with("--listen=")).map(ToString::to_string));
         let flag = |argument: &str| argument.split('=').next().map(String::from);
         let declared =
             pod["containers"][0]["args"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());

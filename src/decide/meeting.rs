@@ -24,11 +24,11 @@ impl Meeting {
         let wanted = manifests[0];
         manifests.rotate_left(1);
         let previous = manifests[0];
-        let entries = drift::current(shape, live, &manifests, record);
+        let drifts = drift::current(shape, live, &manifests, record);
         let mut meeting = Self {
             fields: Vec::new(),
             keep: overrides.keep(guard.now),
-            drifted: entries.iter().map(|entry| &entry.path).collect(),
+            drifted: drifts.iter().map(|drift| &drift.entry.path).collect(),
         };
 
         // What the owner would change: the fields it declares otherwise, and those it stops declaring.
@@ -42,7 +42,7 @@ impl Meeting {
         let changed: PathSet = written.iter().map(|edit| &edit.path).collect();
         let held_paths: PathSet = held.iter().map(|edit| &edit.path).collect();
 
-        let by_path: BTreeMap<_, _> = entries.iter().map(|entry| (&entry.path, entry)).collect();
+        let by_path: BTreeMap<_, _> = drifts.iter().map(|drift| (&drift.entry.path, &drift.entry)).collect();
         for edit in &held {
             let mut entry = by_path.get(&edit.path).map(|entry| (*entry).clone());
             let kind = drift_kind(edit);
@@ -53,8 +53,8 @@ impl Meeting {
                 .fields
                 .push(Field { entry, ..Field::new(&edit.path, kind, edit.before, edit.after).fated(Fate::Kept) });
         }
-        for entry in entries.iter().filter(|entry| !held_paths.covers(&entry.path)) {
-            let (live, wanted) = (entry.path.get(live), entry.path.get(wanted));
+        for drift in drifts.iter().filter(|drift| !held_paths.covers(&drift.entry.path)) {
+            let (entry, live, wanted) = (&drift.entry, drift.live, drift.declared[manifests.len() - 1]);
             let newly_declared = entry.kind == DriftKind::Added && wanted.is_some() && changed.overlaps(&entry.path);
             let entry = Entry { kind: if newly_declared { DriftKind::Changed } else { entry.kind }, ..entry.clone() };
             let parent = Path(entry.path.0[..entry.path.0.len() - 1].to_vec());
