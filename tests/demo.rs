@@ -24,8 +24,8 @@ fn main() {
     let sandbox = Sandbox::start(env!("CARGO_BIN_EXE_driftgate"), "");
     let shop = sandbox.shell().in_namespace("shop");
     shop.run(&format!(
-        "cp -r '{}'/* .; helm install web ./web --create-namespace",
-        project().join("tests/charts").display()
+        "cp -r '{0}'/tests/charts/* '{0}/charts' .; helm install web ./web --create-namespace",
+        project().display()
     ))
     .ok();
     if std::env::args().any(|argument| argument == "--sandbox") {

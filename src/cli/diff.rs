@@ -15,6 +15,7 @@ use crate::render::redact;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// A release, or one object such as deploy/web
     #[arg(value_name = "RELEASE|KIND/NAME")]
     target: String,
     /// Print each edit as a JSON patch to the declared object, to move it into the chart

@@ -49,6 +49,7 @@ enum Command {
 enum ClusterCommand {
     /// Show what has drifted and what the next upgrade does to it; exit 0 clean, 1 drift, 2 error or unknown
     Status {
+        /// A release, or one object such as deploy/web [default: everything in the namespace]
         #[arg(value_name = "RELEASE|KIND/NAME")]
         target: Option<String>,
     },
@@ -65,7 +66,10 @@ enum ClusterCommand {
     /// Search the audit
     Audit(audit::Options),
     /// Show a release's revisions, who ran them, and its origin
-    History { release: String },
+    History {
+        /// The name of a Helm release
+        release: String,
+    },
     /// Prove that the webhook is called, or name the cause; exit 1 on a fault
     Doctor(doctor::Options),
     /// List driftgate's marks in the whole cluster, or remove them after an uninstall
@@ -81,7 +85,10 @@ enum ClusterCommand {
 #[derive(Subcommand)]
 enum PolicyCommand {
     /// Validate a policy file offline; exit 1 if it is invalid
-    Check { file: PathBuf },
+    Check {
+        /// The policy as YAML
+        file: PathBuf,
+    },
 }
 
 /// How a command ended, short of an error.

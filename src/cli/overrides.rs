@@ -10,12 +10,14 @@ use super::{
 use crate::{
     decide::Live,
     field::Path,
-    marks::{KEEP, KEEP_UNTIL, KEPT, Keep, Mark, Overrides, REASON, UNLOCK_UNTIL},
+    marks::{KEEP, KEEP_UNTIL, KEPT, Keep, Mark, Overrides, REASON, Record, UNLOCK_UNTIL},
+    owner::{addon, helm::ReleaseId},
     render::patch,
 };
 
 #[derive(clap::Args)]
 pub struct KeepOptions {
+    /// An object, such as deploy/web
     #[arg(value_name = "KIND/NAME")]
     object: String,
     /// Field paths to add to the keep, or edits, or all
@@ -31,6 +33,7 @@ pub struct KeepOptions {
 
 #[derive(clap::Args)]
 pub struct UnkeepOptions {
+    /// An object, such as deploy/web
     #[arg(value_name = "KIND/NAME")]
     object: String,
     /// Only these paths of the keep
@@ -52,18 +55,27 @@ pub struct UnlockOptions {
 
 pub async fn keep(session: &Session, options: KeepOptions) -> anyhow::Result<Exit> {
     let (live, now) = (session.object(&options.object).await?, Timestamp::now());
-    let before = Overrides::of(live.object.json());
+    let stored = live.object.json();
+    let before = Overrides::of(stored);
     let (existing, asked) = (before.keep(now), Keep::parse(&options.what.join(","))?);
     if let Some(existing) = existing.as_ref().filter(|existing| **existing != asked) {
         // `edits` does not cover what an autoscaler does to a kept path, so the two do not add up.
         let narrows = asked == Keep::Edits || (*existing == Keep::Edits && asked != Keep::All);
-        let shortens = options.length.is_some() && before.keep_until.is_none();
-        ensure!(
-            !narrows && !shortens,
-            "{} already keeps {}, which this cannot be added to; run driftgate unkeep first to replace it",
-            options.object,
-            Keep::widened(Some(existing), [])
-        );
+        let refusal = |cause| {
+            let kept = Keep::widened(Some(existing), []);
+            format!(
+                "{} already keeps {kept}, and {cause}; run driftgate unkeep first to replace that keep",
+                options.object
+            )
+        };
+        ensure!(!narrows, refusal("a keep is either edits or a list of paths"));
+        ensure!(options.length.is_none() || before.keep_until.is_some(), refusal("--for would end that too"));
+    }
+    if ReleaseId::claimed(stored, &Record::of(stored)).is_none() && addon::declared(&live.target.id, stored).is_none() {
+        output::note(&format!(
+            "note: neither Helm nor the addon manager owns {}, so the keep has no effect yet",
+            live.target.id
+        ));
     }
     let value = match asked {
         Keep::Paths(paths) => Keep::widened(existing.as_ref(), &paths),

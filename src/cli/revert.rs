@@ -1,5 +1,7 @@
 //! `driftgate revert`
 
+use anyhow::ensure;
+
 use super::{
     Exit,
     drifted::Drifted,
@@ -10,7 +12,7 @@ use super::{
 use crate::{
     cluster::{ApiError, Write},
     decide::{Amendment, Fate, drift},
-    field::Path,
+    field::{Doc, Path},
     marks::{Entry, Record},
     owner::Owner,
 };
@@ -20,6 +22,7 @@ const ATTEMPTS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// A release, or one object such as deploy/web
     #[arg(value_name = "RELEASE|KIND/NAME")]
     target: String,
     /// Only these fields. A kept field is reverted only if it is named here
@@ -31,6 +34,19 @@ pub struct Options {
 
 pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
     let survey = Survey::take(session, Some(&options.target)).await?;
+    for path in options.paths.iter().filter(|_| !survey.drifted.is_empty()) {
+        let has_it = |object: &Drifted| {
+            [Some(object.declared.json()), object.live.as_ref().map(Doc::json)]
+                .into_iter()
+                .flatten()
+                .any(|version| path.get(version).is_some())
+        };
+        ensure!(
+            survey.drifted.iter().any(has_it),
+            "no drifted object of {} has a field {path}; driftgate status lists the paths",
+            options.target
+        );
+    }
     let write = Write { dry_run: options.dry_run, ..WRITE };
     let suffix = if options.dry_run { " (dry run)" } else { "" };
     let (mut complete, mut reverted) = (survey.unknown.is_empty(), 0);

@@ -4,11 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use futures::{StreamExt, stream};
+use hyper::{Response, header::WARNING};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use kube::{
+    client::ClientBuilder,
+    config::{Config, KubeConfigOptions, Kubeconfig},
+};
 use tokio::sync::OnceCell;
+use tower::util::MapResponseLayer;
 
-use super::output::Format;
+use super::output::{self, Format};
 use crate::{
     certs,
     cluster::{ApiError, Cluster, Resource, Write},
@@ -72,7 +77,8 @@ impl Session {
                 .map_err(|_| anyhow!("found no usable kubeconfig: set KUBECONFIG or pass --kubeconfig"))?,
         };
         let namespace = globals.namespace.unwrap_or_else(|| config.default_namespace.clone());
-        let cluster = Cluster::new(config.try_into().map_err(ApiError::from)?);
+        let client = ClientBuilder::try_from(config).map_err(ApiError::from)?;
+        let cluster = Cluster::new(client.with_layer(&MapResponseLayer::new(print_warnings)).build());
         Ok(Self {
             cluster,
             namespace,
@@ -128,12 +134,23 @@ impl Session {
 
     pub async fn object(&self, reference: &str) -> anyhow::Result<Live> {
         let (resource, name) = self.resolve(reference).await?;
-        let place = if resource.namespaced { format!(" in namespace {}", self.namespace) } else { String::new() };
-        self.cluster
-            .get(&resource, &self.namespace, name)
-            .await?
-            .with_context(|| format!("{reference} was not found{place}"))
+        let live = self.cluster.get(&resource, &self.namespace, name).await?;
+        live.with_context(|| self.not_found(&resource, reference))
     }
+
+    pub fn not_found(&self, resource: &Resource, reference: &str) -> String {
+        let place = if resource.namespaced { format!(" in namespace {}", self.namespace) } else { String::new() };
+        format!("{reference} was not found{place}")
+    }
+}
+
+/// Passes on the webhook's warnings, as kubectl does. Others are mostly about deprecated kinds that a scan lists.
+fn print_warnings<B>(response: Response<B>) -> Response<B> {
+    let quoted =
+        response.headers().get_all(WARNING).iter().filter_map(|header| header.as_bytes().strip_prefix(b"299 - "));
+    let warnings = quoted.filter_map(|quoted| serde_json::from_slice::<String>(quoted).ok());
+    warnings.filter(|text| text.starts_with("driftgate:")).for_each(|text| output::note(&format!("Warning: {text}")));
+    response
 }
 
 /// Runs many requests, in order and a few at a time, with a progress bar if standard error is a terminal.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     decide::Fate,
-    marks::{DriftKind, Source},
+    marks::{DriftKind, Overrides, Source},
     render::{fate_phrase, redact},
 };
 
@@ -33,6 +33,7 @@ struct Row<'a> {
     at: Option<Timestamp>,
     source: Source,
     kept: bool,
+    kept_until: Option<Timestamp>,
     moved: Option<Timestamp>,
     fate: Fate,
     declared: Option<Value>,
@@ -59,6 +60,10 @@ pub async fn run(session: &Session, target: Option<&str>) -> anyhow::Result<Exit
     Ok(survey.conclude())
 }
 
+fn kept_until(object: &Drifted, fate: Fate) -> Option<Timestamp> {
+    Overrides::of(object.live.as_ref()?.json()).keep_ends().filter(|_| fate == Fate::Kept)
+}
+
 fn row<'a>(object: &'a Drifted, field: &'a DriftedField) -> Row<'a> {
     let (id, entry, fate) = (&object.target.id, &field.entry, field.fate);
     let [declared, live] = [&field.declared, &field.live].map(|value| redact::private(id, value.as_ref()?.json()));
@@ -75,6 +80,7 @@ fn row<'a>(object: &'a Drifted, field: &'a DriftedField) -> Row<'a> {
         at: entry.at,
         source: entry.source,
         kept: fate == Fate::Kept,
+        kept_until: kept_until(object, fate),
         moved: entry.moved,
         fate,
         declared,
@@ -84,6 +90,7 @@ fn row<'a>(object: &'a Drifted, field: &'a DriftedField) -> Row<'a> {
 
 fn cells(object: &Drifted, field: &DriftedField) -> Vec<String> {
     let (id, entry, fate) = (&object.target.id, &field.entry, field.fate);
+    let until = kept_until(object, fate).map(|time| format!(" until {time}"));
     let moved = entry
         .moved
         .filter(|_| fate == Fate::Kept)
@@ -97,6 +104,6 @@ fn cells(object: &Drifted, field: &DriftedField) -> Vec<String> {
             .unwrap_or_else(|| entry.kind.to_string()),
         entry.by.clone(),
         output::age(entry.at),
-        format!("{}{}", fate_phrase(fate, &object.owner), moved.unwrap_or_default()),
+        format!("{}{}{}", fate_phrase(fate, &object.owner), until.unwrap_or_default(), moved.unwrap_or_default()),
     ]
 }

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use futures::future::try_join_all;
 
 use super::{
@@ -59,6 +59,7 @@ impl Survey {
             None if name.is_some() => Vec::new(),
             None => survey.scan(session).await?,
         };
+        let exists = !labelled.is_empty();
         let mut releases = survey.releases(session, name, &labelled, policy.as_ref()).await?;
         if name.is_some() && releases.is_empty() && !session.all_namespaces {
             releases =
@@ -84,17 +85,23 @@ impl Survey {
             revisions: &[],
             live: Some(live.object),
         }));
-        if let Some(target) = target.filter(|_| candidates.is_empty() && survey.unknown.is_empty()) {
-            ensure!(
-                object.is_some() || !releases.is_empty(),
-                "there is no Helm release {target} in namespace {}",
-                session.namespace
-            );
-            ensure!(
-                object.is_none(),
-                "neither a Helm release in namespace {} nor the addon manager owns {target}",
-                session.namespace
-            );
+        // A slip in a name must not pass for a clean result.
+        if candidates.is_empty() && survey.unknown.is_empty() {
+            let namespace = &session.namespace;
+            match (target, &object) {
+                (Some(target), Some((resource, _))) if !exists => bail!(session.not_found(resource, target)),
+                (Some(target), Some(_)) => {
+                    bail!("neither a Helm release in namespace {namespace} nor the addon manager owns {target}")
+                }
+                (Some(target), None) => {
+                    ensure!(!releases.is_empty(), "there is no Helm release {target} in namespace {namespace}")
+                }
+                (None, _) if !session.all_namespaces => {
+                    let found = session.cluster.get(&Resource::core("Namespace"), "", namespace).await;
+                    ensure!(!matches!(found, Ok(None)), "there is no namespace {namespace}");
+                }
+                (None, _) => {}
+            }
         }
 
         let namespaces = namespaces(session, policy.is_some()).await;

@@ -5,7 +5,7 @@ use super::{
     overrides,
 };
 use crate::{
-    field::{Doc, Edit, PathSet},
+    field::{Doc, Edit, Json, Match, Path, PathSet, Place, Shape, compare},
     marks::{DriftKind, Entry, Mark, Overrides, Record, Source},
     owner::{Owner, addon::LAST_APPLIED},
     policy::Mode,
@@ -51,15 +51,20 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
             &Clash { entry: &entry, live: edit.after, wanted: edit.declared[0] },
             &shape,
             keep.as_ref(),
-            true,
+            !guard.is_unlocked(overrides),
         );
         fields.push(Field::new(&edit.path, kind, edit.before, edit.after).fated(fate));
         entries.push(entry);
     }
     if !fields.is_empty() {
         // A keep on a part of a value protects the value, but opens only that part to edits.
-        let all_kept = keep.as_ref().is_some_and(|keep| fields.iter().all(|field| keep.covers(&field.path)));
-        verdict.findings.push(guard.finding(overrides, voice(guard, overrides, all_kept), Topic::Edit, fields));
+        let is_kept = |field: &Field| keep.as_ref().is_some_and(|keep| keep.covers(&field.path));
+        let voice = voice(guard, overrides, fields.iter().all(is_kept));
+        fields.retain(|field| voice != Voice::Refuse || !is_kept(field));
+        verdict.findings.push(guard.finding(overrides, voice, Topic::Edit, fields));
+    }
+    if guard.is_server_side() {
+        verdict.handed_back = undone(&edits, &shape);
     }
 
     let held = verdict.rewritten.as_ref().map(Doc::from);
@@ -69,11 +74,42 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
     if record.partial || (keep.is_some() && overrides.keep != Overrides::of(old).keep) {
         (record.fields, record.partial) = (drift::entries(&shape, new, &manifests, &record), false);
     }
+    verdict.findings.extend(left_out(guard, overrides, &shape, new, &record));
     verdict.marks = guard.marks(record, overrides, new);
     if guard.ownership.owner == Owner::Addon {
         verdict.marks.push(Mark::annotation(LAST_APPLIED, old.annotation(LAST_APPLIED)));
     }
     Ok(Judged { verdict, entries })
+}
+
+/// The fields that this write sets to their declared values and so takes from the owner. That claim
+/// would fail the first upgrade that changes them, with no drift left to show for it.
+fn undone(edits: &[Edit], shape: &Shape) -> Vec<Path> {
+    let is_undone = |edit: &&Edit| {
+        edit.declared[0].is_some()
+            && compare(edit.declared[0], edit.after, Place::of(&edit.path)) == Match::Same
+            && !drift::is_owners_alone(shape.claims(), &edit.path)
+    };
+    edits.iter().filter(is_undone).map(|edit| edit.path.clone()).collect()
+}
+
+/// The warning for a keep that takes the place of another, and leaves out drift that the other held.
+fn left_out(guard: &Guard, overrides: Overrides, shape: &Shape, object: Json, record: &Record) -> Option<Finding> {
+    let (former, keep) = Overrides::of(guard.stored)
+        .keep(guard.now)
+        .zip(overrides.keep(guard.now))
+        .filter(|(former, keep)| former != keep)?;
+    let fields: Vec<_> = (drift::current(shape, object, &guard.ownership.manifests(), record).iter())
+        .filter(|drift| former.covers(&drift.entry.path) && !keep.covers(&drift.entry.path))
+        .map(|drift| {
+            Field::new(&drift.entry.path, drift.entry.kind, drift.declared[0], drift.live).fated(guard.forecast(
+                drift,
+                shape,
+                Some(&keep),
+            ))
+        })
+        .collect();
+    (!fields.is_empty()).then(|| guard.finding(overrides, Voice::Warn, Topic::Unkept, fields))
 }
 
 /// Replaces the record's entries for the edited fields. An entry above an edit, such as a container

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     field::{Edit, Json, Manager, Path, Shape},
-    marks::{DriftKind, Entry, Keep, Source},
-    owner::Owner,
+    marks::{DriftKind, Entry, Keep, Overrides, Source},
+    owner::{Owner, helm::is_ownership},
     policy::{Frozen, Mode, OnUpgrade},
 };
 
@@ -58,14 +58,17 @@ pub(super) struct Clash<'a> {
 impl Guard<'_> {
     /// The fate of drift in the stored object, if the owner writes its newest manifest again.
     pub fn forecast(&self, drift: &Drift, shape: &Shape, keep: Option<&Keep>) -> Fate {
-        self.fate(&Clash { entry: &drift.entry, live: drift.live, wanted: drift.declared[0] }, shape, keep, true)
+        let clash = Clash { entry: &drift.entry, live: drift.live, wanted: drift.declared[0] };
+        self.fate(&clash, shape, keep, !self.is_unlocked(Overrides::of(self.stored)))
     }
 
-    /// `may_refuse` is false for a write that is known to go ahead.
+    /// `may_refuse` is false for a write that is known to go ahead, as under an unlock.
     pub(super) fn fate(&self, clash: &Clash, shape: &Shape, keep: Option<&Keep>, may_refuse: bool) -> Fate {
         let Clash { entry, live, wanted } = *clash;
         let undoing = Edit { path: entry.path.clone(), before: live, after: wanted, declared: Vec::new() };
-        let is_kept = self.settings.mode != Mode::Off && keep.is_some_and(|keep| keep.holds(&undoing, || true));
+        let is_kept = self.settings.mode != Mode::Off
+            && !is_ownership(&entry.path)
+            && keep.is_some_and(|keep| keep.holds(&undoing, || true));
         let is_added = entry.kind == DriftKind::Added;
         let is_frozen = !is_added && frozen::moves(self, &undoing).is_some();
         let frozen_hard = may_refuse && is_frozen && self.settings.frozen == Frozen::Deny;

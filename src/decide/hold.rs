@@ -5,10 +5,7 @@ use super::{Fate, Field, Guard, Topic, Verdict, Voice, change::Update, drift, fr
 use crate::{
     field::{Claims, Doc, Edit, Json, Match, PathSet, Place, compare, last_writer, rewritten},
     marks::{DriftKind, Keep, Overrides, Record},
-    owner::{
-        Owner,
-        helm::{RELEASE_NAME, RELEASE_NAMESPACE},
-    },
+    owner::{Owner, helm::is_ownership},
     policy::Frozen,
 };
 
@@ -23,7 +20,7 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
     let meeting = Meeting::new(guard, &shape, &record, overrides, holds_frozen);
 
     let mut edits = drift::edits(&shape, old, new, &manifests);
-    let mut held: Vec<_> = edits.extract_if(.., |edit| meeting.holds(edit) && !is_adoption(edit)).collect();
+    let mut held: Vec<_> = edits.extract_if(.., |edit| meeting.holds(edit)).collect();
     let mut verdict = Verdict::default();
     let really_held: PathSet = held.iter().map(|edit| &edit.path).collect();
     let kept = meeting.fields_where(|field| field.fate == Some(Fate::Kept) && really_held.overlaps(&field.path));
@@ -95,8 +92,11 @@ pub(super) fn against_controller(
     let restores = |edit: &Edit| {
         drift::of_edit(edit, true).is_none() && (edit.declared[0].is_some() || drifted.covers(&edit.path))
     };
-    let held: Vec<_> =
-        edits.extract_if(.., |edit| restores(edit) && keep.holds(edit, || edit.changes_any(&drifted))).collect();
+    let held: Vec<_> = edits
+        .extract_if(.., |edit| {
+            restores(edit) && !is_ownership(&edit.path) && keep.holds(edit, || edit.changes_any(&drifted))
+        })
+        .collect();
     if held.is_empty() {
         return;
     }
@@ -112,10 +112,6 @@ pub(super) fn against_controller(
         held.iter().map(field).collect(),
     ));
     verdict.rewritten = rewritten(update.new, [(update.old, held.iter().map(|edit| &edit.path).collect())]);
-}
-
-fn is_adoption(edit: &Edit) -> bool {
-    matches!(edit.path.keys().next(), Some(RELEASE_NAME | RELEASE_NAMESPACE)) && edit.before.is_some()
 }
 
 /// Helm merges field by field, which leaves a mix of both versions in a value that is one whole.

@@ -6,6 +6,7 @@ use super::{Amendment, Fate, Field, Guard, drift, fate::Clash};
 use crate::{
     field::{Edit, Match, Path, PathSet, Place, Shape, compare},
     marks::{DriftKind, Entry, Keep, Overrides, Record},
+    owner::helm::is_ownership,
 };
 
 pub(super) struct Meeting {
@@ -70,7 +71,8 @@ impl Meeting {
     }
 
     pub fn holds(&self, edit: &Edit) -> bool {
-        self.keep.as_ref().is_some_and(|keep| keep.holds(edit, || edit.changes_any(&self.drifted)))
+        !is_ownership(&edit.path)
+            && self.keep.as_ref().is_some_and(|keep| keep.holds(edit, || edit.changes_any(&self.drifted)))
     }
 
     pub fn fields_where(&self, test: impl Fn(&Field) -> bool) -> Vec<Field> {
@@ -99,9 +101,16 @@ impl Meeting {
             .into_iter()
             .filter(|key| wanted.annotation(key).is_some_and(|value| guard.stored.annotation(key) != Some(value)));
         let fields = self.fields.iter().filter(in_the_way).map(|field| field.path.clone());
-        let unclaim: Vec<_> = fields.chain(overridden.map(|key| Path::of(&["metadata", "annotations", key]))).collect();
-        // What is recorded already need not be written, and on a Role that write would be refused.
+        // The editor's claim on a value that the chart now adopts would fail the next change of it.
         let record = Record::of(guard.stored);
+        let adopted = record
+            .fields
+            .iter()
+            .map(|entry| entry.path.clone())
+            .filter(|path| !self.drifted.covers(path) && path.get(wanted).is_some());
+        let unclaim: Vec<_> =
+            fields.chain(adopted).chain(overridden.map(|key| Path::of(&["metadata", "annotations", key]))).collect();
+        // What is recorded already need not be written, and on a Role that write would be refused.
         let mut note = self.kept_entries();
         note.retain(|entry| record.find(&entry.path).is_none());
         (guard.is_server_side() && !unclaim.is_empty()).then(|| Amendment { unclaim, note, ..guard.amendment() })

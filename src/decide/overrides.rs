@@ -6,8 +6,11 @@ use super::{
 };
 use crate::{
     field::{Json, Path, Step},
-    marks::{Keep, OverrideError, Overrides},
+    marks::{self, Keep, OverrideError, Overrides, Record},
 };
+
+/// Warnings have room for only a few.
+const MAX_IDLE: usize = 3;
 
 /// The overrides to store after someone else's write. Only a deliberate write removes one.
 pub(super) fn after_edit<'a>(update: &Update<'a>, edits_fields: bool) -> Overrides<'a> {
@@ -55,10 +58,18 @@ pub(super) fn guarded(update: &Update, guard: &Guard, after: Overrides, facts: &
     if let Some(keep) = after.keep.filter(|keep| Some(*keep) != before.keep) {
         match check_keep(keep, guard, new) {
             Err(error) => topics = vec![(Voice::Refuse, Topic::BadOverride(error))],
-            Ok(idle) if idle.is_empty() => {}
-            Ok(idle) => topics.push((Voice::Warn, Topic::IdleKeep(idle))),
+            Ok(idle) => topics.extend(
+                idle.into_iter()
+                    .take(MAX_IDLE)
+                    .map(|path| (Voice::Warn, Topic::IdleKeep { nearest: nearest_drift(&path, old), path })),
+            ),
         }
     }
+    let unknown = marks::present(new)
+        .filter(|&(section, key)| !marks::is_known(section, key) && old.at(&["metadata", section, key]).is_none());
+    topics.extend(
+        unknown.map(|(section, key)| (Voice::Warn, Topic::UnknownMark { section: section.into(), key: key.into() })),
+    );
     Ok(topics.into_iter().map(|(voice, topic)| guard.finding(after, voice, topic, Vec::new())).collect())
 }
 
@@ -135,4 +146,16 @@ fn check_keep(text: &str, guard: &Guard, object: Json) -> Result<Vec<Path>, Over
         }
     }
     Ok(paths.into_iter().filter(|path| !exists(path)).collect())
+}
+
+/// The recorded path that `typed` is most likely a slip for.
+fn nearest_drift(typed: &Path, stored: Json) -> Option<Path> {
+    let typed: String = typed.to_string().chars().take(200).collect();
+    let likeness = |path: &Path| (strsim::sorensen_dice(&typed, &path.to_string()) * 100.0) as u8;
+    Record::of(stored)
+        .fields
+        .into_iter()
+        .map(|entry| entry.path)
+        .max_by_key(likeness)
+        .filter(|path| likeness(path) > 50)
 }

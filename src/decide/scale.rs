@@ -35,6 +35,8 @@ pub(super) fn decide(change: &Change, facts: &Facts, old: Json, new: Json) -> De
         follows_commit: true,
         forget: vec![parent.replicas.clone()],
         note: judged.entries,
+        unclaim: judged.verdict.handed_back,
+        hands_back: true,
         ..guard.amendment()
     };
     Ok(Verdict { findings: judged.verdict.findings, amendments: vec![amendment], ..Verdict::default() })

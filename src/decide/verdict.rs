@@ -18,6 +18,8 @@ pub struct Verdict {
     /// The object to store in place of the request's, when fields are held or reset.
     pub rewritten: Option<Value>,
     pub marks: Vec<Mark>,
+    /// The fields whose claims go from the writer back to the owner.
+    pub handed_back: Vec<Path>,
     pub amendments: Vec<Amendment>,
 }
 
@@ -105,8 +107,18 @@ pub enum Topic {
         keep_until: Option<String>,
         unlock_until: Option<String>,
     },
-    /// A keep names paths that match nothing yet.
-    IdleKeep(Vec<Path>),
+    /// A new keep leaves out drift that the former one held.
+    Unkept,
+    /// A keep names a path that matches nothing yet; `nearest` is the drifted path most like it.
+    IdleKeep {
+        path: Path,
+        nearest: Option<Path>,
+    },
+    /// A label or an annotation under driftgate's prefix that driftgate does not read.
+    UnknownMark {
+        section: String,
+        key: String,
+    },
     BadOverride(OverrideError),
     /// Setting an override, or else changing labels, needs the override right.
     NotPermitted {

@@ -76,7 +76,7 @@ impl<'a> Walk<'_, '_, 'a> {
             self.descend(&lists, |values| {
                 Step::Item(keys.iter().zip(values).map(|(key, value)| (key.to_string(), value.to_string())).collect())
             });
-        } else {
+        } else if !before.zip(after).is_some_and(|(before, after)| differ_in_key_order_only(before, after)) {
             self.edits.push(Edit { path: self.path.clone(), before, after, declared: versions[2..].to_vec() });
         }
     }
@@ -95,6 +95,10 @@ impl<'a> Walk<'_, '_, 'a> {
             }
         }
     }
+}
+
+fn differ_in_key_order_only(a: Json, b: Json) -> bool {
+    a.is_container() && a.size() == b.size() && a.to_value() == b.to_value()
 }
 
 fn is_servers(path: &Path) -> bool {
@@ -185,6 +189,13 @@ mod tests {
         let probe = |handler: &str, port| json!({"livenessProbe": {handler: {"port": port}}});
         assert_eq!(paths(probe("httpGet", 1), probe("httpGet", 2)), ["spec.livenessProbe.httpGet.port"]);
         assert_eq!(paths(probe("httpGet", 1), probe("tcpSocket", 1)), ["spec.livenessProbe"]);
+    }
+
+    #[test]
+    fn the_order_of_keys_is_no_difference_even_inside_one_value() {
+        let [a, b] =
+            [r#"{"list":[{"a":1,"b":2}]}"#, r#"{"list":[{"b":2,"a":1}]}"#].map(|text| Doc::parse(text).unwrap());
+        assert!(diff(&Shape::new(a.json(), true), a.json(), b.json(), &[]).is_empty());
     }
 
     #[test]

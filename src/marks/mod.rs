@@ -57,6 +57,11 @@ pub fn present(object: Json<'_>) -> impl Iterator<Item = (&str, &str)> {
     ["labels", "annotations"].into_iter().flat_map(keys).filter(|(_, key)| key.starts_with(PREFIX))
 }
 
+/// Whether this label or annotation means anything on an owned object.
+pub fn is_known(section: &str, key: &str) -> bool {
+    if section == "labels" { [DRIFTED, KEPT].contains(&key) } else { key == DRIFT || Overrides::KEYS.contains(&key) }
+}
+
 pub fn is_marked(object: Json) -> bool {
     present(object).next().is_some()
 }

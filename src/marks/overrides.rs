@@ -20,10 +20,12 @@ pub enum Keep {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum OverrideError {
     #[error("{KEEP}: {0}")]
-    Path(#[from] PathError),
+    Path(PathError),
     #[error("{KEEP} takes edits, all, or 1 to {MAX_PATHS} field paths such as spec.replicas")]
     NoPath,
-    #[error("{KEEP}: {0} does not start at a top-level field of this object, as spec.replicas does")]
+    #[error(
+        "{KEEP}: {0} does not start at a top-level field of this object, as spec.replicas does, and is not edits or all"
+    )]
     Unrooted(Path),
     #[error("{KEEP}: the items of {list} are named by {keys}")]
     WrongKey { list: Path, keys: String },
@@ -38,7 +40,7 @@ impl Keep {
         match text.trim().to_ascii_lowercase().as_str() {
             "edits" => Ok(Self::Edits),
             "all" => Ok(Self::All),
-            _ => Some(Path::parse_list(text)?)
+            _ => Some(Path::parse_list(text).map_err(OverrideError::Path)?)
                 .filter(|paths| (1..=MAX_PATHS).contains(&paths.len()))
                 .map(Self::Paths)
                 .ok_or(OverrideError::NoPath),
@@ -102,7 +104,11 @@ impl<'a> Overrides<'a> {
     }
 
     pub fn has_expired(self, now: Timestamp) -> bool {
-        time(self.keep_until).is_some_and(|until| until <= now)
+        self.keep_ends().is_some_and(|until| until <= now)
+    }
+
+    pub fn keep_ends(self) -> Option<Timestamp> {
+        time(self.keep_until)
     }
 
     pub fn is_unlocked(self, now: Timestamp) -> bool {

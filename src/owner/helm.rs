@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    field::Json,
+    field::{Json, Path},
     marks::{Origin, Record, STAMP, Stamp},
     policy::Policy,
 };
@@ -42,10 +42,7 @@ impl ReleaseId {
     pub fn claimed(stored: Json, record: &Record) -> Option<Self> {
         let recorded = record.release.as_deref().and_then(|release| release.split_once('/'));
         let recorded = recorded.filter(|(namespace, name)| is_dns_name(namespace) && is_dns_name(name));
-        let annotations_drifted = record
-            .fields
-            .iter()
-            .any(|entry| matches!(entry.path.keys().next(), Some(RELEASE_NAME | RELEASE_NAMESPACE)));
+        let annotations_drifted = record.fields.iter().any(|entry| is_ownership(&entry.path));
         recorded
             .filter(|_| annotations_drifted)
             .map(|(namespace, name)| Self::new(namespace, name))
@@ -61,6 +58,12 @@ impl ReleaseId {
             .chain(policy.storage_namespaces().iter().map(String::as_str));
         namespaces.map(|namespace| Self::new(namespace, &self.name)).collect()
     }
+}
+
+/// Whether this is an annotation that ties an object to its release. No keep holds one.
+pub fn is_ownership(path: &Path) -> bool {
+    let mut keys = path.keys();
+    matches!(keys.next(), Some(RELEASE_NAME | RELEASE_NAMESPACE)) && keys.eq(["annotations", "metadata"])
 }
 
 fn is_dns_name(name: &str) -> bool {

@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Deserialize;
 
-use self::parse::{Glob, List, Version};
+use self::parse::{Glob, Kind, List, Version};
 use crate::field::Path;
 
 /// The ConfigMap, in driftgate's namespace, and its key.
@@ -102,7 +102,7 @@ struct Matcher {
     namespace_labels: Option<BTreeMap<String, Glob>>,
     owners: Option<List<OwnerKind>>,
     releases: Option<List<Glob>>,
-    kinds: Option<List<Glob<true>>>,
+    kinds: Option<List<Kind>>,
     names: Option<List<Glob>>,
     labels: Option<BTreeMap<String, Glob>>,
 }

@@ -116,6 +116,26 @@ impl<const ANY_CASE: bool> Glob<ANY_CASE> {
     }
 }
 
+/// A kind in any case, or its resource as kubectl and RBAC spell it, such as `deployments`.
+#[derive(Debug, Deserialize)]
+#[serde(from = "String")]
+pub(super) struct Kind(Vec<Glob<true>>);
+
+impl From<String> for Kind {
+    fn from(text: String) -> Self {
+        let singulars = [("s", ""), ("es", ""), ("ies", "y")]
+            .map(|(plural, singular)| Some(format!("{}{singular}", text.strip_suffix(plural)?)));
+        let singulars = singulars.into_iter().flatten().filter(|word| word.bytes().all(|c| c.is_ascii_alphanumeric()));
+        Self(singulars.chain([text]).map(Glob::from).collect())
+    }
+}
+
+impl Kind {
+    pub fn matches(&self, kind: &str) -> bool {
+        self.0.iter().any(|spelling| spelling.matches(kind))
+    }
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct Version;

@@ -221,6 +221,15 @@ rules:
     }
 
     #[test]
+    fn a_kind_may_be_written_as_its_resource() {
+        let policy =
+            Policy::parse("rules: [{match: {kinds: [deployments, ingresses, networkpolicies]}, mode: deny}]").unwrap();
+        let modes =
+            ["Deployment", "Ingress", "NetworkPolicy", "Service"].map(|kind| policy.resolve(scope("dev", kind)).mode);
+        assert_eq!(modes, [Mode::Deny, Mode::Deny, Mode::Deny, Mode::Warn]);
+    }
+
+    #[test]
     fn every_key_of_an_allow_entry_must_match() {
         let policy = Policy::parse(POLICY).unwrap();
         let settings = policy.resolve(scope("dev", "Service"));

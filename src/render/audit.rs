@@ -186,7 +186,7 @@ impl AuditRecord {
 
 fn outcome(finding: &Finding) -> Option<Outcome> {
     Some(match (&finding.topic, finding.voice) {
-        (Topic::IdleKeep(_), _) => return None,
+        (Topic::Unkept | Topic::IdleKeep { .. } | Topic::UnknownMark { .. }, _) => return None,
         (_, Voice::Refuse) => Outcome::Denied,
         (Topic::Met, _) => Outcome::Reset,
         (Topic::Override { .. }, _) | (_, Voice::Overridden) => Outcome::Overridden,

@@ -6,8 +6,8 @@ use super::{command, redact};
 use crate::{
     decide::{Cause, Fate, Field, Finding, Subject, Topic, Voice},
     field::{Doc, Path},
-    marks::{DriftKind, Entry, KEEP, Source, UNFREEZE},
-    owner::{Owner, addon},
+    marks::{DriftKind, Entry, KEEP, Overrides, Source, UNFREEZE},
+    owner::{Owner, addon, helm::is_ownership},
 };
 
 /// Once all warnings of a response pass 4,096 characters, the API server cuts each to 256.
@@ -108,8 +108,23 @@ pub(super) fn statement(finding: &Finding, field: Option<&Field>) -> String {
                 if set.is_empty() { "new labels that lift a refusal".into() } else { set.join(", ") }
             )
         }
-        (Topic::IdleKeep(paths), ..) => {
-            format!("{KEEP}: {} matches nothing in {object} or its manifest yet.", paths[0])
+        (Topic::Unkept, Some(owner), Some(field)) => {
+            format!(
+                "{} is no longer kept; {}.",
+                described(subject, field),
+                field.fate.map_or("", |fate| fate_phrase(fate, owner))
+            )
+        }
+        (Topic::IdleKeep { path, nearest }, ..) => {
+            let nearest =
+                nearest.as_ref().map(|nearest| format!(" The nearest drifted field is {nearest}.")).unwrap_or_default();
+            format!("{KEEP}: {path} matches nothing in {object} or its manifest yet.{nearest}")
+        }
+        (Topic::UnknownMark { section, key }, ..) => {
+            format!(
+                "{key} has no effect among the {section}; the annotations that you can set are {}.",
+                Overrides::KEYS.join(", ")
+            )
         }
         (Topic::Adopted(release), ..) => format!("{object} is taken over by Helm release {release}."),
         (Topic::BadOverride(error), ..) => format!("{error}."),
@@ -199,7 +214,7 @@ fn cause_phrase(cause: &Cause) -> String {
             };
             default.as_ref().map_or(moved.clone(), |key| format!("{moved}, and with it the default of {key}"))
         }
-        Cause::Regenerated => "the chart regenerates this value".into(),
+        Cause::Regenerated => "the chart regenerates this value, or has it in a template that changed".into(),
         Cause::UndoesEdit(entry) => format!("it undoes an edit, {}", authorship(entry)),
         Cause::AddonManifest => "the addon's manifest declares another value".into(),
     }
@@ -212,7 +227,10 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
     };
     let is_delete = fields.iter().any(|field| field.kind == DriftKind::Deleted);
     let is_addon = subject.owner == Some(Owner::Addon);
-    let (unkept, at_risk) = (paths(|fate| fate != Fate::Kept), paths(|fate| !matches!(fate, Fate::Kept | Fate::Stays)));
+    let (unkept, mut at_risk) =
+        (paths(|fate| fate != Fate::Kept), paths(|fate| !matches!(fate, Fate::Kept | Fate::Stays)));
+    at_risk.retain(|path| !is_ownership(path));
+    let in_the_way = paths(|fate| matches!(fate, Fate::Conflicts | Fate::RefusesUpgrade));
     let keep = |paths: &[&Path]| format!("to keep it: {}", command::keep(subject, paths.iter().copied()));
     let revert = |paths: &[&Path]| format!("to undo it: {}", command::driftgate(subject, "revert", paths));
     let unlock = || format!("to allow it for an hour: {}", command::unlock(subject, now));
@@ -227,7 +245,8 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
         (Topic::Edit, _) if is_delete => {
             vec![format!("to bring it back now: {}", command::driftgate(subject, "revert", &[]))]
         }
-        (Topic::Edit, _) if !at_risk.is_empty() => vec![keep(&at_risk)],
+        (Topic::Edit, _) if !at_risk.is_empty() && !in_the_way.is_empty() => vec![keep(&at_risk), revert(&in_the_way)],
+        (Topic::Edit | Topic::Unkept, _) if !at_risk.is_empty() => vec![keep(&at_risk)],
         (Topic::Edit, _) if !unkept.is_empty() => vec![revert(&unkept)],
         (Topic::Edit | Topic::Held, _) => {
             vec![format!("to stop keeping it: {}", command::unkeep(subject, &paths(|_| true)))]

@@ -6,19 +6,27 @@ use serde_json::{Map, Value};
 
 use crate::{
     decide::{Amendment, Verdict, drift},
-    field::{Claims, Doc, Json, restore},
+    field::{Claims, Doc, Json, Path, restore},
     marks::{Mark, Record},
 };
 
 /// The patch that turns the request's object into the one to store.
 pub fn admission(requested: Json, verdict: &Verdict) -> Vec<PatchOperation> {
-    match &verdict.rewritten {
+    let mut operations = match &verdict.rewritten {
         None => marks(requested, &verdict.marks),
         Some(rewritten) => {
             [json_patch::diff(&requested.to_value(), rewritten).0, marks(Doc::from(rewritten).json(), &verdict.marks)]
                 .concat()
         }
-    }
+    };
+    operations.extend(unclaim(requested, &verdict.handed_back, true));
+    operations
+}
+
+fn unclaim(object: Json, paths: &[Path], hands_back: bool) -> Option<PatchOperation> {
+    let claims = (!paths.is_empty()).then(|| Claims::of(object))?;
+    let heir = drift::owners_manager(&claims).filter(|_| hands_back);
+    claims.without(paths, heir).map(|managers| set(&["managedFields"], Some(managers)))
 }
 
 pub fn marks(object: Json, marks: &[Mark]) -> Vec<PatchOperation> {
@@ -58,9 +66,7 @@ pub fn amendment(amendment: &Amendment, live: Json) -> Option<Vec<PatchOperation
         verdict.marks = record.marks(&amendment.target.uid, live).into();
     }
     let mut operations = admission(live, &verdict);
-    let claims = Claims::of(live);
-    let heir = drift::owners_manager(&claims).filter(|_| amendment.hands_back);
-    operations.extend(claims.without(&amendment.unclaim, heir).map(|managers| set(&["managedFields"], Some(managers))));
+    operations.extend(unclaim(live, &amendment.unclaim, amendment.hands_back));
     Some(operations)
 }
 

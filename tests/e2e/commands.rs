@@ -298,3 +298,28 @@ fn cleanup_lists_kept_edits_and_removes_marks_after_an_uninstall() {
     shop.run("kubectl get deployments,replicasets,secrets -o yaml").ok().lacks("driftgate.io");
     shop.run("driftgate audit").ok().says("warned");
 }
+
+#[test]
+fn a_slip_of_the_finger_is_named_and_never_passes_for_success() {
+    let shop = Shop::installed(Helm::V4, "");
+    shop.run(r#"kubectl patch configmap/web -p '{"data":{"app.conf":"x"}}'; kubectl create configmap own"#).ok();
+    for (command, code, says) in [
+        ("driftgate status -n nowhere", 2, "there is no namespace nowhere"),
+        ("driftgate status deploy/wb", 2, "deploy/wb was not found in namespace"),
+        ("driftgate status configmap/own", 2, "nor the addon manager owns configmap/own"),
+        ("driftgate revert web data.app.conf", 2, "has a field data.app.conf"),
+        ("driftgate keep configmap/own", 0, "the keep has no effect yet"),
+        ("driftgate keep configmap/web data.app.conf", 0, r#"The nearest drifted field is data["app.conf"]"#),
+        ("driftgate keep configmap/web data.color --for 1h", 2, "--for would end that too"),
+        ("driftgate keep configmap/web", 2, "either edits or a list of paths"),
+        (
+            "kubectl annotate service/web driftgate.io/kep=all",
+            0,
+            "driftgate.io/kep has no effect among the annotations",
+        ),
+        ("kubectl label service/web driftgate.io/keep=all", 0, "driftgate.io/keep has no effect among the labels"),
+        ("driftgate unkeep cm/web; driftgate keep cm/web --for 1h; driftgate status web", 1, "it is kept until 20"),
+    ] {
+        shop.run(command).exits(code).says(says);
+    }
+}

@@ -102,6 +102,17 @@ fn edit_everything(shell: &Shell, random: &mut fastrand::Rng) -> usize {
             .ok();
     };
 
+    for manifest in
+        manifests.iter().filter(|manifest| ["Deployment", "StatefulSet"].contains(&manifest["kind"].as_str().unwrap()))
+    {
+        let [kind, name] =
+            ["/kind", "/metadata/name"].map(|pointer| manifest.pointer(pointer).unwrap().as_str().unwrap());
+        let namespace = manifest["metadata"]["namespace"].as_str().unwrap_or(release);
+        let refusal =
+            shell.run(&format!("kubectl -n {namespace} scale {kind}/{name} --replicas=17")).fails_with("spec.replicas");
+        assert_eq!(refusal.text().matches("denies this edit").count(), 1, "{refusal}");
+    }
+
     let pristine: HashMap<_, _> =
         manifests.iter().map(|manifest| (manifest.to_string(), patch(manifest, json!([])).unwrap())).collect();
     let mut count = 0;

@@ -14,6 +14,7 @@ on_both_helms!(
     a_keep_in_the_chart_works_and_a_users_wider_one_survives,
     a_keep_holds_many_fields_past_the_size_of_the_record,
     a_keep_never_leaves_half_of_a_value_behind,
+    no_keep_holds_the_loss_of_the_ownership_annotations,
 );
 
 const IMAGE: &str = "spec.template.spec.containers[name=app].image";
@@ -320,4 +321,34 @@ fn a_tenants_forged_record_changes_nothing_elsewhere() {
         .says(r#"\"by\":\"bob\""#);
     assert_eq!(victim.get("widget/web"), before);
     victim.run("kubectl scale widget/web --replicas=9").ok().says("spec.size (1 -> 9) is set by");
+}
+
+fn no_keep_holds_the_loss_of_the_ownership_annotations(helm: Helm) {
+    let shop = Shop::installed(helm, "");
+    let strip = "kubectl annotate configmap/web meta.helm.sh/release-name-";
+    shop.run(&format!("driftgate keep configmap/web; {strip}")).ok().says("resets it").lacks("to keep it");
+    shop.run("helm upgrade web ./web; driftgate status web").ok();
+    assert_eq!(shop.field("configmap/web", "/metadata/annotations/meta.helm.sh~1release-name"), "web");
+}
+
+#[test]
+fn a_keep_that_replaces_another_says_what_it_leaves_out() {
+    let shop = Shop::installed(Helm::V4, "");
+    let warnings = [shop.scale(5), shop.run("kubectl set image deployment/web app=web:2")];
+    let [_, second] = warnings.map(|warning| shop.run(&warning.after("to keep it: ")).ok());
+    let second = second.says("spec.replicas (1 -> 5) is no longer kept; the next helm upgrade resets it");
+    shop.run(&second.after("to keep it: ")).silent();
+    shop.run("helm upgrade web ./web").ok();
+    assert_eq!([shop.field("deployment/web", "/spec/replicas"), shop.container("/image")], [json!(5), json!("web:2")]);
+}
+
+#[test]
+fn in_deny_a_kept_count_may_be_scaled_and_a_refusal_names_only_what_is_not_kept() {
+    let shop = Shop::empty(Helm::V4, "mode=deny");
+    shop.chart("app").template("db", crate::upgrades::STATEFUL);
+    shop.run("helm install app ./app; driftgate keep statefulset/db spec.replicas").silent();
+    shop.run("kubectl scale statefulset/db --replicas=2").ok().says("it is kept").lacks("tolerations");
+    shop.run(r#"kubectl patch statefulset/db -p '{"spec":{"replicas":3,"minReadySeconds":5}}'"#)
+        .fails_with("spec.minReadySeconds")
+        .lacks("spec.replicas (");
 }

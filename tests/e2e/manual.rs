@@ -24,7 +24,10 @@ fn the_manual_works_as_printed() {
     let sandbox = fixture::start("");
     let shell = sandbox.shell().with_helm(Helm::V4).in_namespace("shop");
     shell
-        .run(&format!("helm install web '{}' --create-namespace", project().join("tests/charts/web").display()))
+        .run(&format!(
+            "ln -s '{0}/charts' .; helm install web '{0}/tests/charts/web' --create-namespace",
+            project().display()
+        ))
         .silent();
 
     let first_screen = blocks("README.md", "console").remove(0);
@@ -34,14 +37,15 @@ fn the_manual_works_as_printed() {
 
     let mut count = 0;
     for page in PAGES.map(|page| format!("docs/{page}.md")) {
-        let policies =
-            blocks(&page, "yaml").into_iter().map(|policy| shell.pipe(&policy, "driftgate policy check /dev/stdin"));
+        let policies = blocks(&page, "yaml")
+            .into_iter()
+            .map(|policy| shell.pipe(&policy, "cat > policy.yaml; driftgate policy check policy.yaml"));
         for output in policies.chain(blocks(&page, "sh").iter().map(|script| shell.run(script))) {
             output.ok();
             count += 1;
         }
     }
-    assert_eq!(count, 8);
+    assert_eq!(count, 11);
     shell.run("driftgate doctor").exits(1).says("undo the kill switch");
     shell
         .run("driftgate status web; kubectl scale deployment/web --replicas=9; driftgate status web")

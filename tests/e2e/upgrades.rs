@@ -15,6 +15,8 @@ on_both_helms!(
     leave_lets_helm_do_what_it_would_alone,
     refuse_stops_the_upgrade_until_drift_is_kept_or_reverted,
     a_deleted_object_comes_back,
+    an_edit_that_was_undone_or_adopted_stands_in_the_way_of_no_later_upgrade,
+    under_refuse_an_unlocked_edit_is_predicted_to_be_reset,
 );
 
 const RED: &str = r#"kubectl patch configmap/web -p '{"data":{"color":"red"}}'"#;
@@ -30,7 +32,7 @@ spec:
   replicas: 1
   serviceName: db
   selector: {matchLabels: {app: db}}
-  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}]}}
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}], tolerations: [{key: a, operator: Exists, effect: NoSchedule}]}}
 ";
 
 fn an_upgrade_and_a_rollback_name_and_reset_edits_with_one_rollout(helm: Helm) {
@@ -271,4 +273,32 @@ fn a_deleted_object_comes_back(helm: Helm) {
         shop.run(&warning.after("to bring it back now: ")).ok().says("recreated");
     }
     shop.run("driftgate status web; helm upgrade web ./web --set config.color=red").silent();
+}
+
+fn an_edit_that_was_undone_or_adopted_stands_in_the_way_of_no_later_upgrade(helm: Helm) {
+    let shop = Shop::installed(helm, "");
+    let set = |image: &str| format!("kubectl set image deployment/web app={image}");
+    let upgrade = |image: &str| format!("helm upgrade web ./web --set image={image}");
+    for (declared, undo) in
+        [("web:2", set("web:1")), ("web:3", "kubectl rollout undo deployment/web".into()), ("web:4", upgrade("web:9"))]
+    {
+        shop.rollouts();
+        shop.run(&set("web:9")).ok().says(RESETS);
+        shop.rollouts();
+        shop.run(&format!("{undo}; driftgate status web; {}", upgrade(declared))).silent();
+        assert_eq!(shop.container("/image"), declared);
+    }
+    shop.scale(5);
+    shop.run("kubectl scale deployment/web --replicas=1").silent();
+    shop.expect_record("deployment/web", &[]);
+    shop.run("helm upgrade web ./web --set replicas=2").silent();
+    assert_eq!(shop.field("deployment/web", "/spec/replicas"), 2);
+}
+
+fn under_refuse_an_unlocked_edit_is_predicted_to_be_reset(helm: Helm) {
+    let shop = Shop::installed(helm, "onUpgrade=refuse");
+    shop.run(&format!("driftgate unlock configmap/web; {RED}")).ok().says(RESETS);
+    shop.run("driftgate status web").exits(1).says(RESETS);
+    shop.run("helm upgrade web ./web").ok().says("is reset");
+    assert_eq!(shop.field("configmap/web", "/data/color"), "blue");
 }
