@@ -9,7 +9,7 @@ use super::{
     frozen,
 };
 use crate::{
-    field::{Edit, Json, Manager, Path, Shape},
+    field::{Edit, Json, Manager, Path, Shape, ruled_out},
     marks::{DriftKind, Entry, Keep, Overrides, Source},
     owner::{Owner, helm::is_ownership},
     policy::{Frozen, Mode, OnUpgrade},
@@ -36,7 +36,7 @@ pub enum Fate {
     RefusesUpgrade,
     /// A frozen field that driftgate holds against the addon manager.
     Frozen,
-    /// The chart removes the list item or the probe that the field is in.
+    /// The manifest removes the list item or the probe that the field is in, or sets a type that rules it out.
     Dropped,
     ComesBack,
 }
@@ -72,12 +72,19 @@ impl Guard<'_> {
         let is_added = entry.kind == DriftKind::Added;
         let is_frozen = !is_added && frozen::moves(self, &undoing).is_some();
         let frozen_hard = may_refuse && is_frozen && self.settings.frozen == Frozen::Deny;
+        let is_ruled_out = || {
+            ruled_out(&entry.path, self.ownership.declared[0].json())
+                .is_some_and(|out| !keep.is_some_and(|keep| keep.covers(&out.by)))
+        };
+        let is_dropped = is_added && shape.is_built_in() && self.may_reset(entry) && is_ruled_out();
         match self.ownership.owner {
             _ if is_kept => Fate::Kept,
+            Owner::Addon if is_dropped => Fate::Dropped,
             Owner::Addon if is_added => Fate::Stays,
             Owner::Addon if frozen_hard => Fate::Frozen,
             Owner::Addon => Fate::Reverted,
             Owner::Helm(_) if may_refuse && self.settings.on_upgrade == OnUpgrade::Refuse => Fate::RefusesUpgrade,
+            Owner::Helm(_) if is_dropped => Fate::Dropped,
             Owner::Helm(_) if is_added && self.settings.on_upgrade != OnUpgrade::Leave => Fate::Stays,
             Owner::Helm(_) if !is_frozen && self.may_reset(entry) => Fate::Reset,
             Owner::Helm(_) => match self.left_to_helm(entry, shape) {

@@ -3,7 +3,7 @@
 
 use super::{Fate, Field, Guard, Topic, Verdict, Voice, change::Update, drift, frozen, meeting::Meeting, overrides};
 use crate::{
-    field::{Claims, Doc, Edit, Json, Match, PathSet, Place, compare, last_writer, rewritten},
+    field::{Claims, Doc, Edit, Json, Match, PathSet, Place, compare, last_writer, rewritten, ruled_out},
     marks::{DriftKind, Keep, Overrides, Record},
     owner::{Owner, helm::is_ownership},
     policy::Frozen,
@@ -47,6 +47,12 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
         }));
     }
 
+    // What the owner's type brings along, defaults included, is invalid next to a type that is held.
+    let types: PathSet = held.iter().map(|edit| &edit.path).collect();
+    held.extend(edits.extract_if(.., |edit| {
+        shape.is_built_in() && ruled_out(&edit.path, old).is_some_and(|out| types.covers(&out.by))
+    }));
+
     // An apply replaces a map that the server treats as one value, additions and all, and a
     // client-side patch does the same to the lists of a custom resource.
     if !shape.is_built_in() || last_writer(old, new).is_some_and(|writer| writer.applies()) {
@@ -62,6 +68,10 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
         .filter(|field| is_unfinished_reset(field, new, &claims, &written))
         .map(|field| &field.path)
         .collect();
+    let dropped: Vec<_> = (meeting.fields.iter().filter(|field| field.fate == Some(Fate::Dropped)))
+        .filter_map(|field| Some(ruled_out(&field.path, new)?.field))
+        .collect();
+    let resets = resets.into_iter().chain(&dropped).collect();
     verdict.rewritten = rewritten(new, [(wanted, resets), (old, held.iter().map(|edit| &edit.path).collect())]);
 
     let result = verdict.rewritten.as_ref().map(Doc::from);

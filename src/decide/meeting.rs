@@ -43,9 +43,13 @@ impl Meeting {
         let changed: PathSet = written.iter().map(|edit| &edit.path).collect();
         let held_paths: PathSet = held.iter().map(|edit| &edit.path).collect();
 
-        let by_path: BTreeMap<_, _> = drifts.iter().map(|drift| (&drift.entry.path, &drift.entry)).collect();
+        let by_path: BTreeMap<_, _> =
+            drifts.iter().map(|drift| (drift.entry.path.0.as_slice(), &drift.entry)).collect();
         for edit in &held {
-            let mut entry = by_path.get(&edit.path).map(|entry| (*entry).clone());
+            // An entry above the edit, such as a container that was added by hand, stands for it too.
+            let mut entry = (1..=edit.path.0.len())
+                .find_map(|depth| by_path.get(&edit.path.0[..depth]))
+                .map(|entry| (*entry).clone());
             let kind = drift_kind(edit);
             if edit.declared[0] != edit.after {
                 entry.get_or_insert_with(|| Entry::found(edit.path.clone(), kind)).moved = Some(guard.now);

@@ -104,15 +104,19 @@ pub fn is_default(value: Json, place: Place) -> bool {
         ) && value.entries().all(|(key, value)| is_default(value, place.inside(key)));
     }
     let Some(text) = value.scalar() else { return false };
+    if place.parent == "rollingUpdate" {
+        return matches!(
+            (place.key, &*text),
+            ("maxSurge", "25%" | "0") | ("maxUnavailable", "25%" | "1") | ("partition", "0")
+        );
+    }
     matches!(
         (place.key, &*text),
         ("nodePort" | "targetPort" | "clusterIP", _)
             | ("protocol", "TCP")
             | ("type", "" | "ClusterIP" | "RollingUpdate" | "Opaque")
             | ("replicas" | "minReplicas" | "timeoutSeconds" | "successThreshold", "1")
-            | ("maxSurge" | "maxUnavailable", "25%")
-            | ("maxUnavailable", "1")
-            | ("maxSurge" | "partition" | "divisor", "0")
+            | ("divisor", "0")
             | ("revisionHistoryLimit" | "periodSeconds", "10")
             | ("failureThreshold" | "successfulJobsHistoryLimit", "3")
             | ("failedJobsHistoryLimit", "1")

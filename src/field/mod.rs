@@ -2,6 +2,7 @@
 
 pub mod address;
 mod compare;
+mod dependent;
 mod diff;
 mod json;
 mod managed;
@@ -11,6 +12,7 @@ mod restore;
 mod shape;
 
 pub use compare::{Match, Place, compare, is_default};
+pub use dependent::ruled_out;
 pub use diff::{Edit, diff};
 pub use json::{Doc, Json};
 pub use managed::{Claims, Manager, is_kubectl, last_writer};

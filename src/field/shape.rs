@@ -64,6 +64,8 @@ impl<'a> Shape<'a> {
                         || disagree(&["exec", "httpGet", "tcpSocket", "grpc", "sleep"], present)
                 }
                 "spec" if self.built_in => disagree(&["minAvailable", "maxUnavailable"], present),
+                "port" if self.built_in => disagree(&["name", "number"], present),
+                "defaultBackend" if self.built_in => disagree(&["service", "resource"], present),
                 "strategy" | "updateStrategy" | "seccompProfile" | "appArmorProfile" => {
                     disagree(&["type"], |map, key| map.text(&[key]).map(Into::into))
                 }

@@ -177,7 +177,7 @@ fn met(subject: &Subject, field: &Field) -> String {
         Some(Fate::Stays) => return format!("{}{author} is not in the chart, and stays.", field.path),
         Some(Fate::Reset | Fate::Reverted) => "is reset",
         Some(Fate::Overwritten) => "is reset by Helm",
-        Some(Fate::Dropped) => "is lost with the item or probe that the manifest removes",
+        Some(Fate::Dropped) => "is lost, as the manifest leaves no place for it",
         Some(Fate::Conflicts) => "makes Helm fail on a conflict, unless it is run with --force-conflicts",
         Some(Fate::CannotShrink) => "makes Helm fail, as a volume cannot shrink",
         _ => "is not reset by driftgate; Helm changes it only if the chart did",
@@ -230,7 +230,7 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
     let (unkept, mut at_risk) =
         (paths(|fate| fate != Fate::Kept), paths(|fate| !matches!(fate, Fate::Kept | Fate::Stays)));
     at_risk.retain(|path| !is_ownership(path));
-    let in_the_way = paths(|fate| matches!(fate, Fate::Conflicts | Fate::RefusesUpgrade));
+    let stops_upgrade = fields.iter().any(|field| matches!(field.fate, Some(Fate::Conflicts | Fate::RefusesUpgrade)));
     let keep = |paths: &[&Path]| format!("to keep it: {}", command::keep(subject, paths.iter().copied()));
     let revert = |paths: &[&Path]| format!("to undo it: {}", command::driftgate(subject, "revert", paths));
     let unlock = || format!("to allow it for an hour: {}", command::unlock(subject, now));
@@ -245,7 +245,7 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
         (Topic::Edit, _) if is_delete => {
             vec![format!("to bring it back now: {}", command::driftgate(subject, "revert", &[]))]
         }
-        (Topic::Edit, _) if !at_risk.is_empty() && !in_the_way.is_empty() => vec![keep(&at_risk), revert(&in_the_way)],
+        (Topic::Edit, _) if !at_risk.is_empty() && stops_upgrade => vec![keep(&at_risk), revert(&unkept)],
         (Topic::Edit | Topic::Unkept, _) if !at_risk.is_empty() => vec![keep(&at_risk)],
         (Topic::Edit, _) if !unkept.is_empty() => vec![revert(&unkept)],
         (Topic::Edit | Topic::Held, _) => {

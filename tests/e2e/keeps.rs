@@ -352,3 +352,14 @@ fn in_deny_a_kept_count_may_be_scaled_and_a_refusal_names_only_what_is_not_kept(
         .fails_with("spec.minReadySeconds")
         .lacks("spec.replicas (");
 }
+
+#[test]
+fn a_kept_addition_that_the_chart_then_declares_stays_one_edit() {
+    let shop = Shop::installed(Helm::V4, "");
+    let side = r#"{"spec":{"template":{"spec":{"containers":[{"name":"side","image":"side:hand"}]}}}}"#;
+    shop.run(&format!("kubectl patch deployment/web -p '{side}'; driftgate keep deployment/web")).ok();
+    shop.run("sed -i 's/^      containers:/&\\n        - {name: side, image: side:chart}/' web/templates/web.yaml")
+        .ok();
+    shop.run("helm upgrade web ./web").ok().says("is kept at side:hand");
+    shop.expect_record("deployment/web", &["spec.template.spec.containers[name=side] changed alice"]);
+}

@@ -24,6 +24,7 @@ mod addons;
 mod chart;
 mod commands;
 mod corpus;
+mod dependent_fields;
 mod edits;
 mod faults;
 mod frozen;
