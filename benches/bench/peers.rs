@@ -67,7 +67,7 @@ impl Peer {
                 "clientConfig": {"url": format!("https://{}/{route}", peer.address), "caBundle": bundle},
                 "rules": [{"operations": ["UPDATE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]}],
                 "namespaceSelector": {"matchLabels": {"webhook": route}},
-                "matchConditions": [{"name": "user", "expression": "!request.userInfo.username.contains('kube-system')"}],
+                "matchConditions": [{"name": "user", "expression": "!request.userInfo.username.matches('(kube|driftgate)-system')"}],
             })
         });
         let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": DO_NOTHING}, "webhooks": entries});

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use sandbox::{Process, Sandbox, Shell, project};
 
 use crate::{
-    config_map, deployment, medians_of, namespace,
+    config_map, deployment, medians, medians_of, namespace,
     peers::Peer,
     report::{Report, time},
 };
@@ -106,5 +106,7 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
         }
     });
     report.ratio("CPU with a policy of 1,000 rules, against none", medians_of(ROUNDS, cpu), Some(1.5));
+    let [seconds] = medians(ROUNDS, [&|_| sandbox.set_policy("")]);
+    report.row("A policy change, from starting kubectl to being in force", String::new(), seconds, " s", Some(1.0));
     assert_eq!(replica.metric(r#"driftgate_faults_total{cause="timeout"}"#), 0.0);
 }

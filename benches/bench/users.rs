@@ -1,6 +1,6 @@
 //! What kubectl, Helm and command-line users wait for.
 
-use sandbox::{Helm, Sandbox, Shell};
+use sandbox::{Helm, Sandbox, Shell, eventually};
 
 use crate::{
     config_map, deployment, medians, namespace,
@@ -115,6 +115,18 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
             None,
         );
     }
+
+    sandbox.control_plane.stop_api_server();
+    sandbox.control_plane.start_api_server();
+    let [seconds] = medians(
+        1,
+        [&|_| {
+            eventually("an edit is denied", || {
+                strict.run(&format!("{} --dry-run=server", edit(300))).stderr.contains("denies this edit")
+            })
+        }],
+    );
+    report.row("From a restarted API server being ready to the first denial", String::new(), seconds, " s", Some(5.0));
 }
 
 /// The release `app` in a namespace of its own behind each of these webhooks.
