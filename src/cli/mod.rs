@@ -108,7 +108,7 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "driftgate", &mut script);
             output::print(&String::from_utf8_lossy(&script)).map(|_| Exit::Clean)
         }
-        // One thread answers over ten thousand reviews a second, and waking a second one costs a quarter more CPU.
+        // One thread answers thousands of reviews a second. Two would spend CPU on waking each other.
         Command::Cluster(command) => {
             (tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build())
                 .map_err(Into::into)

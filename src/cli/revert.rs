@@ -116,7 +116,7 @@ async fn revert(session: &Session, object: &Drifted, entries: &[&Entry], write: 
         Some(left) => Err(ApiError::new(
             0,
             format!(
-                "{} was reverted, but another webhook changed that write, so it is still listed as drift",
+                "{} was reverted, but the API server or another webhook changed that write, so it is still listed as drift",
                 left.path
             ),
         )),

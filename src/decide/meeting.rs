@@ -14,6 +14,8 @@ pub(super) struct Meeting {
     pub fields: Vec<Field>,
     keep: Option<Keep>,
     drifted: PathSet,
+    /// The values that the manifest would change and the keep holds, each whole.
+    held: PathSet,
 }
 
 impl Meeting {
@@ -30,6 +32,7 @@ impl Meeting {
             fields: Vec::new(),
             keep: overrides.keep(guard.now),
             drifted: drifts.iter().map(|drift| &drift.entry.path).collect(),
+            held: PathSet::default(),
         };
 
         // What the owner would change: the fields it declares otherwise, and those it stops declaring.
@@ -41,7 +44,7 @@ impl Meeting {
         let (held, written): (Vec<_>, Vec<_>) = changes.into_iter().partition(|edit| meeting.holds(edit));
         let removed: PathSet = written.iter().filter(|edit| edit.after.is_none()).map(|edit| &edit.path).collect();
         let changed: PathSet = written.iter().map(|edit| &edit.path).collect();
-        let held_paths: PathSet = held.iter().map(|edit| &edit.path).collect();
+        meeting.held = held.iter().map(|edit| &edit.path).collect();
 
         let by_path: BTreeMap<_, _> =
             drifts.iter().map(|drift| (drift.entry.path.0.as_slice(), &drift.entry)).collect();
@@ -58,7 +61,7 @@ impl Meeting {
                 .fields
                 .push(Field { entry, ..Field::new(&edit.path, kind, edit.before, edit.after).fated(Fate::Kept) });
         }
-        for drift in drifts.iter().filter(|drift| !held_paths.covers(&drift.entry.path)) {
+        for drift in drifts.iter().filter(|drift| !meeting.held.covers(&drift.entry.path)) {
             let (entry, live, wanted) = (&drift.entry, drift.live, drift.declared[manifests.len() - 1]);
             let newly_declared = entry.kind == DriftKind::Added && wanted.is_some() && changed.overlaps(&entry.path);
             let entry = Entry { kind: if newly_declared { DriftKind::Changed } else { entry.kind }, ..entry.clone() };
@@ -75,8 +78,9 @@ impl Meeting {
     }
 
     pub fn holds(&self, edit: &Edit) -> bool {
-        !is_ownership(&edit.path)
-            && self.keep.as_ref().is_some_and(|keep| keep.holds(edit, || edit.changes_any(&self.drifted)))
+        let is_kept =
+            |keep: &Keep| self.held.covers(&edit.path) || keep.holds(edit, || edit.changes_any(&self.drifted));
+        !is_ownership(&edit.path) && self.keep.as_ref().is_some_and(is_kept)
     }
 
     pub fn fields_where(&self, test: impl Fn(&Field) -> bool) -> Vec<Field> {

@@ -9,6 +9,7 @@ on_both_helms!(
     a_kept_service_type_holds_off_what_the_declared_type_brings,
     an_addition_that_the_declared_type_rules_out_is_predicted_to_go,
     a_switch_between_alternatives_is_reset_whole,
+    a_keep_inside_one_alternative_holds_off_the_other,
 );
 
 const OBJECTS: &str = "
@@ -85,4 +86,14 @@ fn a_switch_between_alternatives_is_reset_whole(helm: Helm) {
         shop.run("helm upgrade web ./web; driftgate status web").ok();
         assert_eq!(shop.field(object, "/spec"), declared);
     }
+}
+
+fn a_keep_inside_one_alternative_holds_off_the_other(helm: Helm) {
+    let shop = installed(helm);
+    let surge = patch("deployment/other", json!({"strategy": {"rollingUpdate": {"maxSurge": 3}}}));
+    shop.run(&surge).ok();
+    shop.run("driftgate keep deployment/other spec.strategy.rollingUpdate.maxSurge").silent();
+    let kept = shop.field("deployment/other", "/spec/strategy");
+    shop.run("helm upgrade web ./web --set strategy=Recreate").ok().says("spec.strategy").says("is kept");
+    assert_eq!(shop.field("deployment/other", "/spec/strategy"), kept);
 }
