@@ -56,7 +56,7 @@ fn a_keep_holds_through_every_kind_of_upgrade_without_a_rollout(helm: Helm) {
     shop.run("driftgate status web").exits(1).says("it is kept; the declared value moved");
 
     let warning = shop.run("kubectl set image deployment/web app=web:10").ok().says("it is kept.");
-    shop.run(&warning.after("to stop keeping it: ")).silent();
+    shop.run(&warning.after("to stop keeping it: ")).ok().says("is no longer kept; the next helm upgrade resets it");
     shop.run("helm upgrade web ./web").ok().says("env[name=LEVEL], removed by alice");
     assert_eq!(shop.container("/env/0/name"), "REGION");
     shop.run("driftgate unkeep deploy/web").ok();
@@ -169,7 +169,7 @@ spec: {minAvailable: 1}";
     shop.run(r#"kubectl patch pdb/app --type=merge -p '{"spec":{"minAvailable":null,"maxUnavailable":2}}'"#)
         .ok()
         .says("resets it");
-    shop.run("helm upgrade app ./app").ok().says("timeoutSeconds (5 -> unset), added by alice").says("is lost with");
+    shop.run("helm upgrade app ./app").ok().says("timeoutSeconds (5 -> unset), added by alice").says("is lost, as");
     assert_eq!(
         [shop.field("pdb/app", "/spec"), shop.field("ds/app", "/spec/template/spec/containers/0/livenessProbe")],
         [json!({"minAvailable": 1}), json!(null)]
