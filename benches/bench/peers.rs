@@ -87,7 +87,6 @@ pub fn do_nothing(address: &str) {
             ),
         )
     };
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20))); // As in driftgate's router.
     let record = move |body: Bytes| async move { std::fs::write("review.json", &body).map(|()| allow(&body)).unwrap() };
     let router = Router::new()
         .route("/nothing", post(move |body: Bytes| async move { allow(&body) }))

@@ -5,7 +5,10 @@ use std::{borrow::Cow, cell::OnceCell, collections::HashMap};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Doc, Json, Path, Step, path::by_first_step};
+use super::{
+    Doc, Json, Path, Step,
+    path::{by_first_step, is_whole},
+};
 
 #[derive(Clone, Copy)]
 pub struct Manager<'a>(Json<'a>);
@@ -164,7 +167,7 @@ fn release(fields: &mut Value, paths: &[&[Step]]) -> bool {
     };
     let tails = by_first_step(paths);
     fields.retain(|name, below| match step(name).and_then(|step| tails.get(&step)) {
-        Some(tails) => !tails.iter().any(|tail| tail.is_empty()) && !release(below, tails),
+        Some(tails) => !is_whole(tails) && !release(below, tails),
         None => true,
     });
     fields.is_empty()

@@ -74,6 +74,11 @@ pub(super) fn by_first_step<'a>(paths: &[&'a [Step]]) -> BTreeMap<&'a Step, Vec<
     tails
 }
 
+/// Whether one of these paths ends here, and so names the whole value.
+pub(super) fn is_whole(paths: &[&[Step]]) -> bool {
+    paths.iter().any(|path| path.is_empty())
+}
+
 impl Path {
     pub fn of(keys: &[&str]) -> Self {
         Self(keys.iter().map(|key| Step::Key((*key).into())).collect())

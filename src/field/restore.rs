@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Doc, Json, Path, Step,
-    path::{by_first_step, key_value},
+    path::{by_first_step, is_whole, key_value},
 };
 
 /// What is left of some paths, under their next step.
@@ -41,10 +41,6 @@ fn copy(target: &mut Value, source: Option<Json>, paths: &[&[Step]]) {
         Value::Array(items) => copy_items(items, source, by_first_step(paths)),
         _ => {}
     }
-}
-
-fn is_whole(paths: &[&[Step]]) -> bool {
-    paths.iter().any(|path| path.is_empty())
 }
 
 fn copy_entries(map: &mut Map<String, Value>, source: Option<Json>, branches: Branches) {

@@ -26,22 +26,8 @@ impl Reviewer {
         }
     }
 
-    pub(super) async fn fetch(
-        &self,
-        need: Need,
-        change: &Change<'_>,
-        facts: &mut Facts<'_>,
-        deadline: Instant,
-    ) -> Result<(), Fault> {
-        if self.recall(&need, facts) {
-            return Ok(());
-        }
-        // Boxed, so that the usual review does not carry the state of a request that it never makes.
-        Box::pin(self.ask(need, change, facts, deadline)).await
-    }
-
     /// Whether the need could be met from memory.
-    fn recall(&self, need: &Need, facts: &mut Facts) -> bool {
+    pub(super) fn recall(&self, need: &Need, facts: &mut Facts) -> bool {
         match need {
             Need::History(storage)
                 if !facts.fresh
@@ -63,7 +49,7 @@ impl Reviewer {
         true
     }
 
-    async fn ask(
+    pub(super) async fn ask(
         &self,
         need: Need,
         change: &Change<'_>,

@@ -110,7 +110,9 @@ impl Reviewer {
         let verdict = loop {
             match decide(change, &facts) {
                 Ok(verdict) => break verdict,
-                Err(need) => self.fetch(need, change, &mut facts, deadline).await?,
+                Err(need) if self.recall(&need, &mut facts) => {}
+                // Boxed, so that the usual review does not carry the state of a request that it never makes.
+                Err(need) => Box::pin(self.ask(need, change, &mut facts, deadline)).await?,
             }
         };
         let mut answer = render::answer(change, &verdict, now);

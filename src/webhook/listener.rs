@@ -39,6 +39,9 @@ pub struct Shutdown {
 
 /// Serves until shutdown is due, and then until the requests in progress are answered.
 pub async fn serve(listener: TcpListener, tls: ServerConfig, router: Router, shutdown: Shutdown) {
+    // glibc keeps freed memory up to twice the largest block that it has had back. Below that, it
+    // would return each large request's pages to the kernel, and fault them in again for the next.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(super::MAX_REQUEST)));
     let tls = TlsAcceptor::from(Arc::new(tls));
     let (slots, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
     while let Some(accepted) = shutdown.due.run_until_cancelled(listener.accept()).await {

@@ -49,9 +49,6 @@ struct Webhook {
 }
 
 pub fn router(reviewer: Arc<Reviewer>) -> Router {
-    // glibc keeps freed memory up to twice the largest block that it has had back. Below that, it
-    // would return each large request's pages to the kernel, and fault them in again for the next.
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(MAX_REQUEST)));
     let route = |route| {
         post(move |State(webhook): State<Arc<Webhook>>, request| async move { webhook.handle(route, request).await })
     };
