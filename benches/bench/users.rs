@@ -117,7 +117,7 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
     }
 
     sandbox.control_plane.stop_api_server();
-    sandbox.control_plane.start_api_server();
+    sandbox.control_plane.start_api_server("");
     let [seconds] = medians(
         1,
         [&|_| {

@@ -102,7 +102,7 @@ fn verdicts_are_right_again_after_a_kill_and_an_api_server_restart() {
 
     // A restart also expires every watch, since the new API server's cache starts later than they do.
     sandbox.control_plane.stop_api_server();
-    sandbox.control_plane.start_api_server();
+    sandbox.control_plane.start_api_server("");
     right_again("web:3");
     let survivor = &sandbox.replicas()[1];
     assert!(survivor.is_ready() && survivor.log().contains("watch interrupted"));
@@ -128,14 +128,14 @@ fn with_no_replica_answering_only_a_write_that_would_undo_a_keep_fails() {
         shop.run("helm upgrade web ./web").fails_with("kept.driftgate.io");
         assert_eq!(shop.container("/image"), "by-hand");
     }
-    plain.run(&format!("{EDIT}; helm upgrade web ./web")).silent();
+    plain.run(&format!("{EDIT}; helm upgrade web ./web")).unchecked();
 
     // Now one accepts and never answers.
     let black_hole = TcpListener::bind(sandbox.service_address()).unwrap();
-    plain.run(&format!("{EDIT}; helm upgrade web ./web")).silent();
+    plain.run(&format!("{EDIT}; helm upgrade web ./web")).unchecked();
     plain.addon_pass("addons").fails_with("kept.driftgate.io");
     assert_eq!(plain.field("cm/a", "/data/a"), "mine");
-    kept3.run("kubectl annotate deployment/web driftgate.io/keep-; helm upgrade web ./web").silent();
+    kept3.run("kubectl annotate deployment/web driftgate.io/keep-; helm upgrade web ./web").unchecked();
 
     let failed_calls = || sandbox.control_plane.audit_log().lines().filter(|line| line.contains("failed-open")).count();
     let before = failed_calls();

@@ -19,6 +19,7 @@ macro_rules! on_both_helms {
 
 mod fixture;
 mod mirror;
+mod odd_yaml;
 
 mod addons;
 mod chart;
@@ -29,6 +30,7 @@ mod edits;
 mod faults;
 mod frozen;
 mod helm_writes;
+mod helm_yaml;
 mod keeps;
 mod limits;
 mod manual;

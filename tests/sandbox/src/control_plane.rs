@@ -2,12 +2,13 @@
 
 use std::{
     fs,
+    io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     process::Command,
     sync::Mutex,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{Process, eventually, free_port, process::Watchdog, tool};
@@ -29,7 +30,6 @@ pub struct ControlPlane {
     api_server: Mutex<Option<Process>>,
     _etcd: Process,
     pub(crate) access: Access,
-    etcd_port: u16,
     _folder: TempDir,
     _cleaner: Watchdog,
 }
@@ -39,6 +39,7 @@ pub struct ControlPlane {
 pub(crate) struct Access {
     pub folder: PathBuf,
     port: u16,
+    pub etcd_port: u16,
     /// Part of every token, so that other users of the machine cannot guess one.
     secret: u64,
 }
@@ -51,6 +52,23 @@ impl Access {
     /// A new, unused path in the sandbox's folder.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.join(format!("{name}-{:x}", fastrand::u64(..)))
+    }
+
+    pub fn audit_log_size(&self) -> u64 {
+        fs::metadata(self.folder.join("audit.log")).map_or(0, |log| log.len())
+    }
+
+    /// The requests in `namespace`, or in none, on which a webhook failed open since the log had `size` bytes.
+    pub fn failed_open_since(&self, size: u64, namespace: &str) -> Vec<String> {
+        let mut added = Vec::new();
+        if let Ok(mut log) = fs::File::open(self.folder.join("audit.log")) {
+            log.seek(SeekFrom::Start(size)).and_then(|_| log.read_to_end(&mut added)).unwrap();
+        }
+        let added = String::from_utf8_lossy(&added);
+        // Another client's line may be cut off at either end.
+        let events = added.lines().filter(|line| line.contains("failed-open.")).flat_map(serde_json::from_str::<Value>);
+        let is_here = |event: &Value| event["objectRef"]["namespace"].as_str().is_none_or(|found| found == namespace);
+        events.filter(is_here).map(|event| format!("{} {}", event["verb"], event["requestURI"])).collect()
     }
 
     pub fn kubeconfig(&self, token: &str, namespace: &str) -> PathBuf {
@@ -74,7 +92,8 @@ impl ControlPlane {
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir()
             .unwrap();
-        let access = Access { folder: folder.path().into(), port: free_port(), secret: fastrand::u64(..) };
+        let etcd_port = free_port();
+        let access = Access { folder: folder.path().into(), port: free_port(), etcd_port, secret: fastrand::u64(..) };
         let key = rcgen::KeyPair::generate().unwrap();
         let tokens: String =
             USERS.iter().map(|(user, group)| format!("{},{user},{user},{group}\n", access.token(user))).collect();
@@ -88,7 +107,6 @@ impl ControlPlane {
             fs::write(folder.path().join(name), content).unwrap();
         }
 
-        let etcd_port = free_port();
         let (client, peer) = (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{}", free_port()));
         let flags = format!(
             "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={client} --advertise-client-urls={client} \
@@ -101,9 +119,8 @@ impl ControlPlane {
             _cleaner: Watchdog::new(r#"sleep 1; rm -rf "$1""#, folder.path()),
             _folder: folder,
             access,
-            etcd_port,
         };
-        plane.start_api_server();
+        plane.start_api_server("");
 
         let kubeconfig = plane.access.kubeconfig(&plane.access.token("system:kube-controller-manager"), "default");
         let flags = format!(
@@ -128,16 +145,16 @@ impl ControlPlane {
         self.api_server.lock().unwrap().take();
     }
 
-    /// Starts the API server and waits until it is ready.
-    pub fn start_api_server(&self) {
+    /// Starts the API server, with `more_flags`, and waits until it is ready.
+    pub fn start_api_server(&self, more_flags: &str) {
         // The service range is loopback too, so nothing that a chart registers can leave the machine.
         let flags = format!(
             "--etcd-servers=http://127.0.0.1:{} --secure-port={} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
              --endpoint-reconciler-type=none --service-cluster-ip-range=127.96.0.0/16 --cert-dir=. --token-auth-file=tokens.csv \
              --authorization-mode=RBAC --allow-privileged --service-account-issuer=https://kubernetes.default.svc \
              --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key \
-             --audit-policy-file=audit.yaml --audit-log-path=audit.log",
-            self.etcd_port, self.access.port
+             --audit-policy-file=audit.yaml --audit-log-path=audit.log --audit-log-maxsize=10000 {more_flags}",
+            self.access.etcd_port, self.access.port
         );
         let server = spawn(&self.access, "kube-apiserver", &flags);
         let mut ready = Command::new(tool("kubernetes", "kubectl"));

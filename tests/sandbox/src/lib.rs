@@ -4,6 +4,7 @@
 //! local process with the arguments of the chart's Deployment and the chart's ServiceAccount, and
 //! forwards the chart's Service to the replicas that are ready.
 
+mod aging;
 mod chart;
 mod control_plane;
 mod forwarder;

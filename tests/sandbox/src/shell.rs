@@ -20,7 +20,7 @@ pub enum Helm {
 /// A working folder, a kubeconfig, and `kubectl`, `helm`, `helm3`, `helm4` and `driftgate` on the PATH.
 #[derive(Clone)]
 pub struct Shell {
-    access: Access,
+    pub(crate) access: Access,
     folder: PathBuf,
     token: String,
     kubeconfig: PathBuf,
@@ -103,13 +103,21 @@ impl Shell {
     }
 
     pub fn run(&self, script: &str) -> Output {
-        Output::of(script, &mut self.command(script))
+        self.output(script, &mut self.command(script))
     }
 
     pub fn pipe(&self, input: &str, script: &str) -> Output {
         let path = self.access.path("stdin");
         fs::write(&path, input).unwrap();
-        Output::of(script, self.command(script).stdin(fs::File::open(path).unwrap()))
+        self.output(script, self.command(script).stdin(fs::File::open(path).unwrap()))
+    }
+
+    fn output(&self, script: &str, command: &mut Command) -> Output {
+        let logged_before = self.access.audit_log_size();
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let failed_open = self.access.failed_open_since(logged_before, &self.namespace);
+        Output { script: script.into(), code: output.status.code().unwrap_or(-1), stdout, stderr, failed_open }
     }
 
     /// `kubectl get OBJECT -o json`, with managedFields.
@@ -138,15 +146,11 @@ pub struct Output {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
+    /// The requests that the API server let through meanwhile because it could not call a webhook.
+    failed_open: Vec<String>,
 }
 
 impl Output {
-    fn of(script: &str, command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { script: script.into(), code: output.status.code().unwrap_or(-1), stdout, stderr }
-    }
-
     /// Standard error and then standard output.
     pub fn text(&self) -> String {
         format!("{}{}", self.stderr, self.stdout)
@@ -168,9 +172,17 @@ impl Output {
         self.exits(0)
     }
 
-    /// Succeeded, with no word from driftgate.
+    /// Succeeded with no word from driftgate, and not because a call to it failed.
     #[track_caller]
     pub fn silent(self) -> Self {
+        assert!(self.failed_open.is_empty(), "the webhook failed open on {:?}: {self}", self.failed_open);
+        self.ok().lacks("driftgate:")
+    }
+
+    /// Succeeded with no word from driftgate, because a call to it failed.
+    #[track_caller]
+    pub fn unchecked(self) -> Self {
+        assert!(!self.failed_open.is_empty(), "no call to the webhook failed: {self}");
         self.ok().lacks("driftgate:")
     }
 

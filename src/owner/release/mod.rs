@@ -1,5 +1,9 @@
 //! The content of a Helm release record: base64 of gzipped JSON, with the manifest as YAML inside.
 
+mod manifest;
+mod scalar;
+mod yaml;
+
 use std::{
     collections::{BTreeMap, HashMap},
     hash::{DefaultHasher, Hash, Hasher},
@@ -11,19 +15,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use super::{
     Declared, ObjectId,
-    helm::{Driver, MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE, ReleaseId},
+    helm::{Driver, ReleaseId},
 };
 use crate::field::{Doc, Json};
 
 const MAX_DECOMPRESSED: u64 = 24 << 20;
-/// In one YAML document, with aliases expanded.
-const MAX_NODES: usize = 150_000;
-const MAX_DEPTH: usize = 100;
 
 /// The messages never quote the record: it holds Secrets and values.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -47,10 +46,14 @@ pub struct Release {
     pub first_deployed: Option<Timestamp>,
     /// Whether Helm writes this release by server-side apply.
     pub server_side: bool,
+    /// The first document that could not be read. An object that is not found may be in there.
+    pub unreadable: Option<DecodeError>,
     /// Sorted by identity, each with a hash of the YAML document it came from.
     objects: Vec<(Arc<Declared>, u64)>,
     /// The user names of the ServiceAccounts in the manifest and the hooks.
     accounts: Vec<String>,
+    /// The kind and name of each hook.
+    hooks: Vec<(String, String)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,6 +93,7 @@ struct Info {
 #[serde(default)]
 struct Hook {
     kind: String,
+    name: String,
     manifest: String,
 }
 
@@ -103,16 +107,16 @@ impl Release {
         for (object, hash) in related.iter().filter(|release| release.id == id).flat_map(|release| &release.objects) {
             known.entry(*hash).or_default().insert(&object.id, object);
         }
-        let mut objects = Vec::new();
+        let (mut objects, mut unreadable) = (Vec::new(), None);
         let mut size = 0;
-        for (index, text) in documents(&stored.manifest).enumerate() {
+        for (index, text) in manifest::documents(&stored.manifest).into_iter().enumerate() {
             let mut hasher = DefaultHasher::new();
             text.hash(&mut hasher);
-            let parsed = known
-                .remove(&hasher.finish())
-                .map(|objects| objects.into_values().cloned().collect())
-                .or_else(|| parse(text, &id))
-                .ok_or(DecodeError::Manifest(index + 1))?;
+            let shared = known.remove(&hasher.finish()).map(|objects| objects.into_values().cloned().collect());
+            let Some(parsed) = shared.or_else(|| manifest::objects(text, &id)) else {
+                unreadable.get_or_insert(DecodeError::Manifest(index + 1));
+                continue;
+            };
             // Aliases can make a manifest larger than its text.
             size += parsed.iter().map(|object| object.json().size() as u64).sum::<u64>();
             if size > MAX_DECOMPRESSED {
@@ -125,17 +129,14 @@ impl Release {
         objects.sort_by(|a, b| a.0.id.cmp(&b.0.id));
         objects.dedup_by(|a, b| a.0.id == b.0.id);
 
-        let hooks = stored
-            .hooks
-            .iter()
-            .flatten()
-            .filter(|hook| hook.kind == "ServiceAccount")
-            .flat_map(|hook| parse(&hook.manifest, &id))
+        let hooks = stored.hooks.unwrap_or_default();
+        let hook_accounts = (hooks.iter().filter(|hook| hook.kind == "ServiceAccount"))
+            .filter_map(|hook| manifest::objects(&hook.manifest, &id))
             .flatten();
         let accounts = objects
             .iter()
             .map(|(object, _)| object.clone())
-            .chain(hooks)
+            .chain(hook_accounts)
             .filter(|object| object.id.is("ServiceAccount"));
         Ok(Self {
             accounts: accounts
@@ -146,6 +147,8 @@ impl Release {
             defaults: stored.chart.values.map(|values| values.json().to_doc()),
             first_deployed: stored.info.first_deployed.parse().ok(),
             server_side: stored.apply_method == "ssa",
+            hooks: hooks.into_iter().map(|hook| (hook.kind, hook.name)).collect(),
+            unreadable,
             objects,
             id,
         })
@@ -162,6 +165,10 @@ impl Release {
             .map(|(object, _)| object)
             .take_while(|object| object.id.name_key() == id.name_key());
         same_name.into_iter().find(|object| object.describes(id))
+    }
+
+    pub fn has_hook(&self, id: &ObjectId) -> bool {
+        self.hooks.iter().any(|(kind, name)| *kind == id.kind && *name == id.name)
     }
 
     pub fn has_account(&self, user: &str) -> bool {
@@ -199,58 +206,14 @@ fn unpack(driver: Driver, data: &str) -> Result<Stored, DecodeError> {
     stored.ok_or(if reader.limit() == 0 { DecodeError::TooLarge } else { DecodeError::Encoding })
 }
 
-fn documents(manifest: &str) -> impl Iterator<Item = &str> {
-    let separators = manifest
-        .match_indices("\n---")
-        .filter(|(at, _)| manifest[at + 4..].chars().next().is_none_or(char::is_whitespace));
-    let mut start = 0;
-    separators
-        .map(|(at, _)| at + 1)
-        .chain([manifest.len()])
-        .map(move |end| &manifest[std::mem::replace(&mut start, end)..end])
-}
-
-/// Reads one document as Go does, and adds the ownership metadata that Helm adds.
-fn parse(text: &str, release: &ReleaseId) -> Option<Vec<Arc<Declared>>> {
-    let options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
-        with_snippet: false,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
-        budget: serde_saphyr::budget! { max_nodes: MAX_NODES, max_depth: MAX_DEPTH, max_total_scalar_bytes: 8 << 20, enforce_alias_anchor_ratio: false },
-    };
-    let mut document: Value = serde_saphyr::from_str_with_options(text, options).ok()?;
-    let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-    let manifests = match document.get_mut("items").and_then(Value::as_array_mut) {
-        Some(items) if is_list => std::mem::take(items),
-        _ => vec![document],
-    };
-    let owned = manifests.into_iter().filter(|manifest| manifest["metadata"].is_object()).filter_map(|mut manifest| {
-        let ownership = [
-            ("labels", MANAGED_BY, "Helm"),
-            ("annotations", RELEASE_NAME, &release.name),
-            ("annotations", RELEASE_NAMESPACE, &release.namespace),
-        ];
-        for (section, key, value) in ownership {
-            let section = &mut manifest["metadata"][section];
-            if !section.is_object() {
-                *section = Value::Null;
-            }
-            section[key] = value.into();
-        }
-        Declared::new(manifest, &release.namespace).map(Arc::new)
-    });
-    Some(owned.collect())
-}
-
 #[cfg(test)]
 pub mod tests {
     use std::io::Write;
 
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::owner::helm::RELEASE_NAME;
 
     /// The `data.release` of a ConfigMap record.
     pub fn pack(release: &Value) -> String {
@@ -270,13 +233,6 @@ pub mod tests {
     }
 
     const HEAD: &str = "---\n# Source: a\napiVersion: v1\nkind: Secret\nmetadata: {name: a}\n";
-
-    #[test]
-    fn yaml_reads_as_go_reads_it() {
-        let spec = "spec:\n  mode: 0644\n  flag: yes\n  twice: 1\n  twice: 2\n  big: 9007199254740993\n  a: &x {k: v}\n  b: {<<: *x, l: w}\n  8080: port\n  day: 2001-01-01\n";
-        let expected = json!({"mode": 420, "flag": true, "twice": 2, "big": 9007199254740993_i64, "a": {"k": "v"}, "b": {"k": "v", "l": "w"}, "8080": "port", "day": "2001-01-01"});
-        assert_eq!(only(&format!("{HEAD}{spec}"))["spec"], expected);
-    }
 
     #[test]
     fn string_data_becomes_data_and_helm_adds_its_metadata() {
@@ -299,11 +255,24 @@ pub mod tests {
     }
 
     #[test]
-    fn bombs_and_broken_manifests_are_refused_without_quoting_them() {
-        let laughs: String =
-            (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
-        assert_eq!(decode(&format!("a0: &a0 x\n{laughs}"), &[]).unwrap_err(), DecodeError::Manifest(1));
-        assert_eq!(decode(&format!("{HEAD}---\npassword: [hunter2"), &[]).unwrap_err(), DecodeError::Manifest(2));
+    fn json_objects_need_no_separator() {
+        let account = |name| {
+            format!(
+                r#"{{"apiVersion":"v1","kind":"ServiceAccount","metadata":{{"name":"{name}"}},"a":"\ud83d\ude00"}}"#
+            )
+        };
+        let release = decode(&format!("{}\n{}\n", account("a"), account("b")), &[]).unwrap();
+        assert_eq!((release.objects().count(), release.unreadable), (2, None));
+    }
+
+    #[test]
+    fn a_broken_document_costs_only_itself_and_is_not_quoted() {
+        let release = decode(&format!("{HEAD}---\npassword: [hunter2"), &[]).unwrap();
+        assert_eq!((release.objects().count(), release.unreadable), (1, Some(DecodeError::Manifest(2))));
+    }
+
+    #[test]
+    fn a_record_past_the_size_limit_is_refused() {
         assert_eq!(decode(&" ".repeat(25 << 20), &[]).unwrap_err(), DecodeError::TooLarge);
     }
 }
