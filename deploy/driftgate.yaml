@@ -54,7 +54,7 @@ metadata:
   namespace: "driftgate-system"
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -71,7 +71,7 @@ metadata:
   namespace: "driftgate-system"
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: driftgate/templates/policy.yaml
 apiVersion: v1
@@ -81,7 +81,7 @@ metadata:
   namespace: "driftgate-system"
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   policy.yaml: |
     version: 1
@@ -94,7 +94,7 @@ metadata:
   name: driftgate
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # A release may hold any kind: driftgate reads its objects and patches marks and managedFields.
   - apiGroups: ["*"]
@@ -122,7 +122,7 @@ metadata:
   name: driftgate-override
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [driftgate.io]
     resources: [overrides]
@@ -136,7 +136,7 @@ metadata:
   name: driftgate
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: driftgate}
 subjects:
   - {kind: ServiceAccount, name: driftgate, namespace: "driftgate-system"}
@@ -149,7 +149,7 @@ metadata:
   namespace: "driftgate-system"
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [driftgate.io]
     resources: [driftevents]
@@ -171,7 +171,7 @@ metadata:
   namespace: "driftgate-system"
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: driftgate}
 subjects:
   - {kind: ServiceAccount, name: driftgate, namespace: "driftgate-system"}
@@ -184,7 +184,7 @@ metadata:
   namespace: "driftgate-system"
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: driftgate
@@ -201,7 +201,7 @@ metadata:
   namespace: "driftgate-system"
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -214,7 +214,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: driftgate
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: driftgate
       priorityClassName: "system-cluster-critical"
@@ -238,7 +238,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: driftgate
-          image: "driftgate:0.1.0"
+          image: "driftgate:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -270,7 +270,7 @@ metadata:
   name: driftgate
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # Without this, AKS hides kube-system from the webhook.
     admissions.enforcer/disabled: "true"
@@ -282,7 +282,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /mutate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -300,14 +300,14 @@ webhooks:
           oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
-          (oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration']))))
+          (oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())))
   - name: addon.driftgate.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /mutate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -325,14 +325,14 @@ webhooks:
           oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
-          (oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'])))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
+          (oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
   - name: cluster-service.driftgate.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /mutate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -350,14 +350,14 @@ webhooks:
           oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
-          (oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'])))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
+          (oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
   - name: drifted.driftgate.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /mutate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -375,14 +375,14 @@ webhooks:
           oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: owned
         expression: >-
-          (oldObject.metadata.?labels[?'driftgate.io/drifted'].hasValue()) && !((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'])))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
+          (oldObject.metadata.?labels[?'driftgate.io/drifted'].hasValue()) && !(oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()))) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
   - name: kept.driftgate.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     failurePolicy: Fail
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /mutate-kept}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -400,7 +400,107 @@ webhooks:
           oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
       - name: may-undo-a-keep
         expression: >-
-          ((oldObject.metadata.?labels[?'driftgate.io/kept'].hasValue() && oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue()) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply' && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() && (request.userInfo.username in ["system:addon-manager","aksService","minikube"] || object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'] == oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration']))))
+          (oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()))) && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != ''
+  - name: helm.kept.driftgate.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
+    rules:
+      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: app.kubernetes.io/managed-by, operator: Exists}]
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["driftgate-system"]}
+    matchConditions:
+      - name: not-kubernetes-or-driftgate
+        expression: >-
+          !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
+          || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
+      - name: may-undo-a-keep
+        expression: >-
+          (oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()))) && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') == '' && (oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
+  - name: addon.kept.driftgate.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
+    rules:
+      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: addonmanager.kubernetes.io/mode, operator: Exists}]
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["driftgate-system"]}
+    matchConditions:
+      - name: not-kubernetes-or-driftgate
+        expression: >-
+          !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
+          || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
+      - name: may-undo-a-keep
+        expression: >-
+          (oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()))) && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') == '' && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && (oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
+  - name: cluster-service.kept.driftgate.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
+    rules:
+      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: kubernetes.io/cluster-service, operator: Exists}]
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["driftgate-system"]}
+    matchConditions:
+      - name: not-kubernetes-or-driftgate
+        expression: >-
+          !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
+          || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
+      - name: may-undo-a-keep
+        expression: >-
+          (oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()))) && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') == '' && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && (oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue())
+  - name: drifted.kept.driftgate.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
+    rules:
+      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: driftgate.io/drifted, operator: Exists}]
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["driftgate-system"]}
+    matchConditions:
+      - name: not-kubernetes-or-driftgate
+        expression: >-
+          !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
+          || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
+      - name: may-undo-a-keep
+        expression: >-
+          (oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') != 'false' && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager) && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl'] && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()))) && oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('') == '' && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && (oldObject.metadata.?labels[?'driftgate.io/drifted'].hasValue())
   # A Scale has no labels to select by.
   - name: scale.driftgate.io
     admissionReviewVersions: [v1]
@@ -408,7 +508,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /mutate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*/scale"]}
     namespaceSelector:
@@ -428,7 +528,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 10
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /mutate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps]}
     objectSelector:
@@ -455,7 +555,7 @@ metadata:
   name: driftgate
   labels:
     app.kubernetes.io/name: driftgate
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # Without this, AKS hides kube-system from the webhook.
     admissions.enforcer/disabled: "true"
@@ -467,7 +567,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /validate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -492,7 +592,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /validate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -517,7 +617,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /validate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -542,7 +642,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /validate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
     objectSelector:
@@ -567,7 +667,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /validate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [namespaces]}
     namespaceSelector:
@@ -585,6 +685,59 @@ webhooks:
         expression: >-
           oldObject == null ? object.metadata.?annotations[?'driftgate.io/unlock-until'].hasValue() :
           (object.metadata.?annotations[?'driftgate.io/unlock-until'] != oldObject.metadata.?annotations[?'driftgate.io/unlock-until'] || object.metadata.?labels != oldObject.metadata.?labels) && !(oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].hasValue() && oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()) && !(oldObject.metadata.?labels[?'addonmanager.kubernetes.io/mode'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'kubernetes.io/cluster-service'].hasValue() && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()) && !(oldObject.metadata.?labels[?'driftgate.io/drifted'].hasValue())
+  # These only warn, and notice the addon manager: on each pass it tries to create its EnsureExists objects.
+  - name: new-addon.driftgate.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
+    rules:
+      - {operations: [CREATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: addonmanager.kubernetes.io/mode, operator: Exists}]
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["driftgate-system"]}
+    matchConditions:
+      - name: not-kubernetes-or-driftgate
+        expression: >-
+          !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
+          || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
+      - name: applied-or-ensured
+        expression: >-
+          object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()
+          || object.metadata.?labels[?'addonmanager.kubernetes.io/mode'].orValue('') == 'EnsureExists'
+  - name: new-cluster-service.driftgate.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
+    rules:
+      - {operations: [CREATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: kubernetes.io/cluster-service, operator: Exists}, {key: addonmanager.kubernetes.io/mode, operator: DoesNotExist}]
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["driftgate-system"]}
+    matchConditions:
+      - name: not-kubernetes-or-driftgate
+        expression: >-
+          !(request.userInfo.username in ["system:apiserver","system:kube-controller-manager","system:kube-scheduler","system:cloud-controller-manager","system:serviceaccount:driftgate-system:driftgate"] || request.userInfo.username.startsWith('system:node:')
+          || request.userInfo.username.matches('^system:serviceaccount:kube-system:((attachdetach|certificate|clusterrole-aggregation|cronjob|daemon-set|deployment|device-taint-eviction|disruption|endpoint|endpointslice|endpointslicemirroring|ephemeral-volume|expand|job|namespace|node|pv-protection|pvc-protection|replicaset|replication|resource-claim|resourcequota|route|service|service-account|service-cidrs|statefulset|taint-eviction|ttl|ttl-after-finished|volumeattributesclass-protection)-controller|generic-garbage-collector|pod-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|legacy-service-account-token-cleaner|root-ca-cert-publisher|bootstrap-signer|token-cleaner)$'))
+      - name: not-driftgates-release
+        expression: >-
+          oldObject == null || oldObject.metadata.?annotations[?'meta.helm.sh/release-namespace'].orValue('') != 'driftgate-system'
+      - name: applied-or-ensured
+        expression: >-
+          object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].hasValue()
+          || object.metadata.?labels[?'addonmanager.kubernetes.io/mode'].orValue('') == 'EnsureExists'
   # Never fails closed: replicas without a valid policy stay unready, and the fix must get through.
   - name: policy.driftgate.io
     admissionReviewVersions: [v1]
@@ -592,7 +745,7 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      service: {name: driftgate, namespace: "driftgate-system", port: 443, path: /validate}
+      service: {name: driftgate, namespace: "driftgate-system", port: 443}
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}
     namespaceSelector:

@@ -20,6 +20,7 @@ pub mod decide;
 pub mod render;
 
 pub mod metrics;
+pub mod outlet;
 
 pub mod cluster;
 

@@ -23,6 +23,8 @@ pub struct Metrics {
     pub review_seconds: Histogram,
     pub audit_dropped: Counter,
     pub audit_queued: Gauge,
+    pub output_dropped: Counter,
+    pub strangers: Counter,
     pub policy_stale: Gauge,
     pub certificate_expiry: Gauge,
 }
@@ -35,6 +37,8 @@ impl Default for Metrics {
             review_seconds: Histogram::new(exponential_buckets(0.0001, 3.0, 11)),
             audit_dropped: Counter::default(),
             audit_queued: Gauge::default(),
+            output_dropped: Counter::default(),
+            strangers: Counter::default(),
             policy_stale: Gauge::default(),
             certificate_expiry: Gauge::default(),
         };
@@ -79,6 +83,12 @@ impl Metrics {
             self.audit_dropped.clone(),
         );
         registry.register("audit_queued", "DriftEvents waiting to be written", self.audit_queued.clone());
+        registry.register(
+            "output_dropped",
+            "Lines of standard output and error that nobody read in time",
+            self.output_dropped.clone(),
+        );
+        registry.register("strangers", "Requests to the admission port without a valid path", self.strangers.clone());
         registry.register(
             "policy_stale",
             "1 while the policy ConfigMap is missing or invalid",

@@ -21,12 +21,14 @@ use crate::{
     audit::Retention,
     certs::{CertOptions, Serving},
     cluster::Cluster,
+    outlet::Outlet,
     review::Reviewer,
-    webhook::{self, Shutdown},
+    webhook::{self, Gate, Paths, Shutdown},
 };
 
 /// Within Kubernetes' default grace period of 30 seconds, the shutdown delay included.
 const DRAIN_WITHIN: Duration = Duration::from_secs(20);
+const LAST_LINES_WITHIN: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct ServeOptions {
@@ -51,26 +53,37 @@ pub struct ServeOptions {
 struct Server {
     reviewer: Arc<Reviewer>,
     certificates: Arc<Serving>,
+    paths: Paths,
     shutdown: Shutdown,
 }
 
 pub async fn run(options: ServeOptions, cluster: Cluster, namespace: String) -> anyhow::Result<()> {
-    log_safely(options.log_level);
+    let reviewer = Arc::new(Reviewer::new(cluster, namespace));
+    let stderr = Outlet::new(std::io::stderr(), reviewer.metrics.output_dropped.clone());
+    log_safely(options.log_level, stderr.clone());
+    let result = serve(options, reviewer.clone()).await;
+    reviewer.audit.stdout.drain(LAST_LINES_WITHIN);
+    stderr.drain(LAST_LINES_WITHIN);
+    result
+}
+
+async fn serve(options: ServeOptions, reviewer: Arc<Reviewer>) -> anyhow::Result<()> {
     let admission = TcpListener::bind(options.listen).await.with_context(|| format!("--listen {}", options.listen))?;
     let ops =
         TcpListener::bind(options.ops_listen).await.with_context(|| format!("--ops-listen {}", options.ops_listen))?;
     let server = Arc::new(Server {
-        reviewer: Arc::new(Reviewer::new(cluster, namespace)),
+        reviewer,
         certificates: Arc::default(),
+        paths: Paths::default(),
         shutdown: Shutdown::default(),
     });
     let Reviewer { cluster, home, metrics, audit, .. } = &*server.reviewer;
 
-    let answered = CancellationToken::new();
+    let (answered, gate) = (CancellationToken::new(), Arc::<Gate>::default());
     let webhook = tokio::spawn(webhook::serve(
         admission,
-        server.certificates.clone().tls_config()?,
-        webhook::router(server.reviewer.clone()),
+        server.certificates.clone().tls_config(&options.certs)?,
+        webhook::router(server.reviewer.clone(), gate.clone()),
         server.shutdown.clone(),
     ));
     let work = async {
@@ -88,6 +101,7 @@ pub async fn run(options: ServeOptions, cluster: Cluster, namespace: String) -> 
             server.reviewer.mirrors.run(cluster),
             server.reviewer.policy.run(cluster, home, metrics),
             server.certificates.run(&options.certs, cluster, home, metrics),
+            server.paths.run(&gate, cluster, home),
             options.retention.run(cluster, home),
         )
     };
@@ -101,8 +115,8 @@ pub async fn run(options: ServeOptions, cluster: Cluster, namespace: String) -> 
 }
 
 /// Libraries log request and response bodies, and a panic's message can quote one. Both stay out.
-fn log_safely(level: tracing::Level) {
-    let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+fn log_safely(level: tracing::Level, stderr: Arc<Outlet>) {
+    let log = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
     tracing_subscriber::registry().with(log).with(Targets::new().with_target("driftgate", level)).init();
     std::panic::set_hook(Box::new(|panic| tracing::error!(at = panic.location().map(ToString::to_string), "panic")));
 }
@@ -133,6 +147,8 @@ impl Server {
             Some(format!("no policy: {}", reviewer.policy.problem().unwrap_or_else(|| "not read yet".into())))
         } else if !reviewer.mirrors.have_synced() {
             Some("releases are not synced".into())
+        } else if let Some(problem) = self.paths.problem() {
+            Some(format!("the webhook's paths: {problem}"))
         } else {
             (!self.certificates.is_ready()).then(|| "no certificate that the API server trusts".into())
         }

@@ -12,8 +12,8 @@ use crate::{
 
 const ROUNDS: usize = 5;
 
-/// A server, and the address and path that take reviews.
-type Endpoint<'a> = (&'a Process, SocketAddr, &'a str);
+/// A server, and the address and path that take reviews. driftgate's path changes now and then.
+type Endpoint<'a> = (&'a Process, SocketAddr, &'a dyn Fn() -> String);
 
 struct Load {
     cpu_per_review: f64,
@@ -21,7 +21,7 @@ struct Load {
 }
 
 fn load(shell: &Shell, (server, address, path): Endpoint, review: &str, connections: usize) -> Load {
-    let before = server.cpu_seconds();
+    let (path, before) = (path(), server.cpu_seconds());
     shell.run(&format!("rm -f log; h2load --h1 -c {connections} -D 1 -d {review} -H 'content-type: application/json' --log-file=log https://{address}{path}")).ok();
     let cpu = server.cpu_seconds() - before;
     let log = std::fs::read_to_string(shell.folder().join("log")).unwrap();
@@ -54,9 +54,9 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
         ("ConfigMap", "configmap/large", change("/data/key-250", r#""x""#), true),
     ];
     let [ours, theirs, nothing]: [Endpoint; 3] = [
-        (&replica, replica.address, "/mutate?timeout=3s"),
-        (&opa.process, opa.address, "/"),
-        (&floor.process, floor.address, "/nothing"),
+        (&replica, replica.address, &|| sandbox.admission_path() + "?timeout=3s"),
+        (&opa.process, opa.address, &|| "/".into()),
+        (&floor.process, floor.address, &|| "/nothing".into()),
     ];
     let shell = &shell;
     for (index, (kind, object, edit, has_goal)) in cases.into_iter().enumerate() {

@@ -122,14 +122,17 @@ pub fn run(sandbox: &Sandbox, report: &mut Report) {
     let mut config = kube::Config::new(format!("https://{}", replica.address).parse().unwrap());
     config.accept_invalid_certs = true;
     let webhook: kube::Client = runtime.block_on(async { config.try_into().unwrap() });
-    let edit = async |n: usize| {
+    let edit = async |n: usize, path: &str| {
         let answer = webhook
-            .request_text(hyper::Request::post("/mutate").body(renamed(&review, n % RELEASES).into_bytes()).unwrap())
+            .request_text(hyper::Request::post(path).body(renamed(&review, n % RELEASES).into_bytes()).unwrap())
             .await
             .unwrap();
         assert!(answer.contains("the next helm upgrade resets it"), "{answer}");
     };
-    runtime.block_on(stream::iter(0..2 * RELEASES).for_each_concurrent(8, edit));
+    for first in (0..2 * RELEASES).step_by(250) {
+        let path = sandbox.admission_path();
+        runtime.block_on(stream::iter(first..first + 250).for_each_concurrent(8, |n| edit(n, &path)));
+    }
     report.row(
         "Peak memory at that size, with two edits to every release",
         String::new(),

@@ -40,6 +40,8 @@ certificates:
   issuerRef: {}
   # For mode secret: the PEM certificates that the API server should trust.
   caBundle: ""
+  # PEM. If set, callers also need a client certificate from one of these CAs; see docs/security.md first.
+  clientCA: ""
 
 audit:
   days: 90

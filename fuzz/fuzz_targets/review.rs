@@ -1,8 +1,6 @@
 //! Any request body is rejected or answered, and the answer's patch applies.
 #![no_main]
 
-use std::collections::BTreeMap;
-
 use driftgate::{
     decide::{Facts, Need, decide},
     policy::Policy,
@@ -28,7 +26,8 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
             Err(Need::History(storage)) => facts.histories.push((storage, Default::default())),
             Err(Need::Namespace(name)) => facts.namespaces.push((name, None)),
             Err(Need::Access(access)) => facts.rights.push((access, true)),
-            Err(Need::Marked { .. }) => facts.marked = Some(BTreeMap::new()),
+            Err(Need::Marked { .. }) => facts.marked = Some(Default::default()),
+            Err(Need::Busy(_)) => facts.busy = Some(Vec::new()),
             Err(_) => break render::fault(&change, "unknown", false, facts.now),
         }
     };

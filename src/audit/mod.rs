@@ -1,14 +1,15 @@
 //! Where audit records go: standard output and metrics at once, DriftEvents and Events from a queue.
 
+mod parts;
 mod queue;
 mod retention;
 mod store;
 
+pub use parts::Joiner;
 pub use retention::Retention;
 pub use store::{DriftEvent, DriftEventSpec, api};
 
 use std::{
-    io::Write,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -23,6 +24,7 @@ use self::{queue::Queue, store::Store};
 use crate::{
     cluster::{self, Cluster},
     metrics::Metrics,
+    outlet::Outlet,
     render::audit::AuditRecord,
 };
 
@@ -34,12 +36,14 @@ const CONCURRENT_WRITES: usize = 8;
 pub struct Audit {
     queue: Mutex<Queue>,
     store: Store,
+    pub stdout: Arc<Outlet>,
     metrics: Arc<Metrics>,
 }
 
 impl Audit {
     pub fn new(cluster: &Cluster, namespace: &str, metrics: Arc<Metrics>) -> Self {
-        Self { queue: Mutex::default(), store: Store::new(cluster, namespace), metrics }
+        let stdout = Outlet::new(std::io::stdout(), metrics.output_dropped.clone());
+        Self { queue: Mutex::default(), store: Store::new(cluster, namespace), stdout, metrics }
     }
 
     /// Stores a record that must be durable before driftgate acts on it.
@@ -70,9 +74,7 @@ impl Audit {
         let mut line = Vec::with_capacity(1024);
         serde_json::to_writer(&mut line, record).expect("a record is JSON");
         line.push(b'\n');
-        if let Err(error) = std::io::stdout().write_all(&line) {
-            tracing::error!(%error, "cannot write the audit to standard output");
-        }
+        self.stdout.send(&line);
         line.len()
     }
 
@@ -95,16 +97,17 @@ impl Audit {
         let write = |name: String| async move {
             let Some(event) = self.queue.lock().peek(&name) else { return true };
             let result = tokio::time::timeout(WRITE_TIMEOUT, self.store.write(&event)).await;
-            match result.unwrap_or_else(|_| Err(cluster::ApiError::new(0, "the API server did not answer"))) {
+            match result.unwrap_or_else(|_| Err(cluster::ApiError::unanswered())) {
                 Ok(_) => {}
                 // Trying again would not help.
-                Err(error) if matches!(error.code, 400 | 413 | 422) => {
+                Err(error) if matches!(error.code, 400 | 422) || error.is_too_large() => {
                     tracing::error!(name, cause = error.to_string(), "DriftEvent rejected");
                     self.metrics.audit_dropped.inc_by(event.count);
                     self.queue.lock().count_dropped(event.count);
                 }
                 Err(error) => {
                     tracing::warn!(name, cause = error.to_string(), "DriftEvent not written yet");
+                    self.queue.lock().failed(&name);
                     return false;
                 }
             }

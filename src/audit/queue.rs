@@ -20,10 +20,15 @@ const GATHER: Duration = Duration::from_secs(5);
 const REMEMBERED: usize = 8192;
 
 pub(super) struct Queue {
-    /// Each with its size.
-    waiting: HashMap<String, (DriftEventSpec, usize)>,
+    waiting: HashMap<String, Waiting>,
     size: usize,
     last_written: Cache<String, Instant>,
+}
+
+struct Waiting {
+    event: DriftEventSpec,
+    size: usize,
+    failures: u32,
 }
 
 impl Default for Queue {
@@ -51,7 +56,7 @@ impl Queue {
 
     /// False if the record was dropped.
     pub fn push(&mut self, record: &AuditRecord, line_size: usize) -> bool {
-        if let Some((event, _)) = self.waiting.get_mut(&record.name) {
+        if let Some(Waiting { event, .. }) = self.waiting.get_mut(&record.name) {
             event.count += 1;
             event.last_time = record.time;
             return true;
@@ -60,7 +65,8 @@ impl Queue {
         let fits = self.size + size <= if record.verdict == Outcome::Denied { CAPACITY } else { CAPACITY_FOR_OTHERS };
         if fits {
             self.size += size;
-            self.waiting.insert(record.name.clone(), (DriftEventSpec::new(record.clone()), size));
+            self.waiting
+                .insert(record.name.clone(), Waiting { event: DriftEventSpec::new(record.clone()), size, failures: 0 });
         } else {
             self.count_dropped(1);
         }
@@ -70,15 +76,16 @@ impl Queue {
     pub fn count_dropped(&mut self, count: u64) {
         let record = AuditRecord::dropped(Timestamp::now());
         let time = record.time;
-        let (event, _) = self
-            .waiting
-            .entry(record.name.clone())
-            .or_insert_with(|| (DriftEventSpec { count: 0, ..DriftEventSpec::new(record) }, 0));
+        let Waiting { event, .. } = self.waiting.entry(record.name.clone()).or_insert_with(|| Waiting {
+            event: DriftEventSpec { count: 0, ..DriftEventSpec::new(record) },
+            size: 0,
+            failures: 0,
+        });
         event.count += count;
         event.last_time = time;
     }
 
-    /// The names to write now: denials first, then oldest first.
+    /// The names to write now: denials first, then oldest first. One that has failed holds up no other.
     pub fn due(&self, now: Instant, draining: bool) -> Vec<String> {
         let mut due: Vec<_> = self
             .waiting
@@ -87,17 +94,25 @@ impl Queue {
                 draining || self.last_written.peek(*name).is_none_or(|written| now >= *written + GATHER)
             })
             .collect();
-        due.sort_by_key(|(_, (event, _))| (event.record.verdict != Outcome::Denied, event.record.time));
+        due.sort_by_key(|(_, Waiting { event, failures, .. })| {
+            (*failures, event.record.verdict != Outcome::Denied, event.record.time)
+        });
         due.into_iter().map(|(name, _)| name.clone()).collect()
     }
 
     pub fn peek(&self, name: &str) -> Option<DriftEventSpec> {
-        self.waiting.get(name).map(|(event, _)| event.clone())
+        self.waiting.get(name).map(|waiting| waiting.event.clone())
+    }
+
+    pub fn failed(&mut self, name: &str) {
+        if let Some(waiting) = self.waiting.get_mut(name) {
+            waiting.failures += 1;
+        }
     }
 
     /// Takes off what a write has stored. Repeats that came in the meantime stay.
     pub fn take(&mut self, name: String, count: u64, now: Instant) {
-        if let Some((event, size)) = self.waiting.get_mut(&name) {
+        if let Some(Waiting { event, size, .. }) = self.waiting.get_mut(&name) {
             event.count -= count;
             if event.count == 0 {
                 self.size -= *size;
@@ -130,6 +145,15 @@ mod tests {
         assert!(queue.due(now, false).is_empty());
         assert_eq!(queue.due(now + GATHER, false), ["a"]);
         assert_eq!(queue.peek("a").unwrap().count, 3);
+    }
+
+    #[test]
+    fn a_record_that_has_failed_goes_to_the_back() {
+        let mut queue = Queue::default();
+        queue.push(&record("a", Outcome::Denied), 1);
+        queue.push(&record("b", Outcome::Warned), 1);
+        queue.failed("a");
+        assert_eq!(queue.due(Instant::now(), false), ["b", "a"]);
     }
 
     #[test]

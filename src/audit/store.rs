@@ -11,6 +11,7 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::parts;
 use crate::{
     cluster::{ApiError, Cluster, Result},
     render::audit::{AuditRecord, Outcome},
@@ -31,13 +32,19 @@ pub struct DriftEventSpec {
     /// Each as JSON text, since the API server would drop the nulls inside a value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub lost_values: BTreeMap<String, String>,
+    /// How many DriftEvents hold the lost values, if they are too large for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<usize>,
+    /// On each of those but the first, the name of the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<String>,
 }
 
 impl DriftEventSpec {
     pub(super) fn new(mut record: AuditRecord) -> Self {
         let lost_values =
             std::mem::take(&mut record.lost).into_iter().map(|(path, value)| (path, value.to_string())).collect();
-        Self { count: 1, last_time: record.time, lost_values, record }
+        Self { count: 1, last_time: record.time, lost_values, record, parts: None, part_of: None }
     }
 }
 
@@ -62,13 +69,14 @@ impl Store {
     /// Creates the DriftEvent or raises its count. False if it was there and does not count repeats.
     pub async fn write(&self, spec: &DriftEventSpec) -> Result<bool> {
         let record = &spec.record;
-        let mut event = DriftEvent::new(&record.name, &resource(), spec.clone());
-        event.metadata.labels = Some([(VERDICT_LABEL.into(), record.verdict.name().into())].into());
-        let total = match self.events.create(&PostParams::default(), &event).await.map_err(ApiError::from) {
-            Ok(_) => spec.count,
-            Err(error) if error.code != ApiError::CONFLICT => return Err(error),
-            Err(_) if record.once => return Ok(false),
-            Err(_) => {
+        let mut is_new = false;
+        for (name, part) in parts::split(spec) {
+            is_new = self.create(&name, part).await?;
+        }
+        let total = match is_new {
+            true => spec.count,
+            false if record.once => return Ok(false),
+            false => {
                 let stored = self.events.get(&record.name).await?;
                 let total = stored.spec.count + spec.count;
                 let patch = json!({"metadata": {"resourceVersion": stored.metadata.resource_version}, "spec": {"count": total, "lastTime": spec.last_time.max(stored.spec.last_time)}});
@@ -81,6 +89,17 @@ impl Store {
             tracing::debug!(cause = error.to_string(), "Event not written");
         }
         Ok(true)
+    }
+
+    /// False if it is there already.
+    async fn create(&self, name: &str, spec: DriftEventSpec) -> Result<bool> {
+        let labels = [(VERDICT_LABEL.into(), spec.record.verdict.name().into())];
+        let mut event = DriftEvent::new(name, &resource(), spec);
+        event.metadata.labels = Some(labels.into());
+        match self.events.create(&PostParams::default(), &event).await.map_err(ApiError::from) {
+            Err(error) if error.code == ApiError::CONFLICT => Ok(false),
+            result => result.map(|_| true),
+        }
     }
 
     async fn announce(&self, spec: &DriftEventSpec, total: u64) -> Result<()> {

@@ -7,10 +7,7 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::{
-    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
-    core::v1::Secret,
-};
+use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api,
     api::{ObjectMeta, PostParams},
@@ -23,16 +20,10 @@ use super::{
     authority::{Authority, SECRET},
 };
 use crate::{
-    cluster::{ApiError, Cluster, Write, on_change},
+    cluster::{ApiError, CONFIGURATION, Cluster, entries, on_change},
     decide::Live,
     field::Json,
-    owner::ObjectId,
-    render::patch,
 };
-
-/// The name of the Service and of both webhook configurations.
-pub const CONFIGURATION: &str = "driftgate";
-const CONFIGURATION_KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
 const RETRY: Duration = Duration::from_millis(500);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(15);
@@ -49,7 +40,6 @@ struct Rotation<'a> {
 
 pub(super) async fn run(options: &CertOptions, cluster: &Cluster, namespace: &str, install: impl Install) {
     let changed = Notify::new();
-    let client = || cluster.client.clone();
     let rotate = async {
         let mut rotation = Rotation { options, cluster, namespace, serving: None, published: None };
         loop {
@@ -65,9 +55,8 @@ pub(super) async fn run(options: &CertOptions, cluster: &Cluster, namespace: &st
     };
     tokio::join!(
         rotate,
-        on_change(Api::<Secret>::namespaced(client(), namespace), SECRET, &changed),
-        on_change(Api::<MutatingWebhookConfiguration>::all(client()), CONFIGURATION, &changed),
-        on_change(Api::<ValidatingWebhookConfiguration>::all(client()), CONFIGURATION, &changed),
+        on_change(Api::<Secret>::namespaced(cluster.client.clone(), namespace), SECRET, &changed),
+        cluster.on_configuration_change(&changed),
     );
 }
 
@@ -78,7 +67,7 @@ impl Rotation<'_> {
         let overlap = SignedDuration::from_hours(1).min(self.options.ca_lifetime / 4);
 
         // Read before the Secret, so that a replica with an outdated CA cannot overwrite a newer bundle.
-        let configurations = configurations(self.cluster).await?;
+        let configurations = self.cluster.configurations().await?;
         let authority = self.authority().await?;
         let now = Timestamp::now();
 
@@ -148,35 +137,14 @@ impl Rotation<'_> {
         Ok(authority)
     }
 
-    /// Sets the bundle of each entry, and nothing else in the configuration.
+    /// Sets the bundle of each entry.
     async fn publish(&self, configuration: &Live, trusted: &[CertificateDer<'static>]) -> anyhow::Result<()> {
         let pem: Vec<_> =
             trusted.iter().map(|certificate| pem::Pem::new("CERTIFICATE", certificate.to_vec())).collect();
         let value = BASE64_STANDARD.encode(pem::encode_many(&pem));
-        let outdated = bundles(configuration).enumerate().filter(|(_, bundle)| bundle != trusted);
-        let operations = outdated.map(|(index, _)| serde_json::from_value(serde_json::json!({"op": "add", "path": format!("/webhooks/{index}/clientConfig/caBundle"), "value": value})));
-        let operations: Vec<_> = operations.collect::<Result<_, _>>()?;
-        if !operations.is_empty() {
-            self.cluster
-                .patch(
-                    &configuration.target,
-                    patch::conditional(operations, configuration.object.json()),
-                    Write::SERVER,
-                )
-                .await?;
-        }
-        Ok(())
+        let outdated = |entry: Json| (bundle(entry) != trusted).then(|| value.clone());
+        Ok(self.cluster.set_in_entries(configuration, "caBundle", outdated).await?)
     }
-}
-
-/// The webhook configurations that exist, the mutating one first.
-pub async fn configurations(cluster: &Cluster) -> Result<Vec<Live>, ApiError> {
-    let mut configurations = Vec::new();
-    for kind in CONFIGURATION_KINDS {
-        let id = ObjectId { kind: kind.into(), name: CONFIGURATION.into(), ..ObjectId::default() };
-        configurations.extend(cluster.get_target("admissionregistration.k8s.io/v1", &id).await?);
-    }
-    Ok(configurations)
 }
 
 /// Whether the bundle is driftgate's to set. After a change of mode, old replicas run on for a while.
@@ -186,9 +154,10 @@ pub fn is_managed(configuration: &Live) -> bool {
 
 /// The CA bundle of each entry.
 pub fn bundles(configuration: &Live) -> impl Iterator<Item = Vec<CertificateDer<'static>>> {
-    configuration.object.json().get("webhooks").into_iter().flat_map(Json::items).map(|webhook| {
-        let pem =
-            BASE64_STANDARD.decode(webhook.text(&["clientConfig", "caBundle"]).unwrap_or_default()).unwrap_or_default();
-        CertificateDer::pem_slice_iter(&pem).map_while(Result::ok).collect()
-    })
+    entries(configuration).map(bundle)
+}
+
+fn bundle(entry: Json) -> Vec<CertificateDer<'static>> {
+    let pem = BASE64_STANDARD.decode(entry.text(&["clientConfig", "caBundle"]).unwrap_or_default()).unwrap_or_default();
+    CertificateDer::pem_slice_iter(&pem).map_while(Result::ok).collect()
 }

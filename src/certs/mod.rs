@@ -5,18 +5,21 @@ mod files;
 mod managed;
 
 pub use authority::{Authority, SECRET};
-pub use managed::{CONFIGURATION, bundles, configurations, is_managed};
+pub use managed::{bundles, is_managed};
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
 use rustls::{
-    ServerConfig,
+    RootCertStore, ServerConfig,
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer},
-    server::{ClientHello, ResolvesServerCert},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier, danger::ClientCertVerifier},
     sign::CertifiedKey,
 };
 
@@ -30,6 +33,9 @@ pub struct CertOptions {
     /// The PEM key of --tls-cert-file
     #[arg(long, requires = "tls_cert_file")]
     tls_key_file: Option<PathBuf>,
+    /// Also require a client certificate from one of the CAs in this PEM file; it is read at the start
+    #[arg(long)]
+    client_ca_file: Option<PathBuf>,
     /// Lifetime of the CA, which is replaced after two thirds of it
     #[arg(long, default_value = "87600h")]
     ca_lifetime: SignedDuration,
@@ -47,10 +53,14 @@ impl Serving {
         self.0.read().is_some()
     }
 
-    pub fn tls_config(self: Arc<Self>) -> Result<ServerConfig, rustls::Error> {
+    pub fn tls_config(self: Arc<Self>, options: &CertOptions) -> anyhow::Result<ServerConfig> {
+        let clients = match &options.client_ca_file {
+            Some(file) => client_verifier(file).with_context(|| format!("--client-ca-file {}", file.display()))?,
+            None => WebPkiClientVerifier::no_client_auth(),
+        };
         Ok(ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
+            .with_client_cert_verifier(clients)
             .with_cert_resolver(self))
     }
 
@@ -68,6 +78,14 @@ impl Serving {
             _ => managed::run(options, cluster, namespace, install).await,
         }
     }
+}
+
+fn client_verifier(file: &Path) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
+    let mut authorities = RootCertStore::empty();
+    for certificate in CertificateDer::pem_file_iter(file)? {
+        authorities.add(certificate?)?;
+    }
+    Ok(WebPkiClientVerifier::builder_with_provider(authorities.into(), provider().into()).build()?)
 }
 
 #[expect(

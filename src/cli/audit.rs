@@ -17,7 +17,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    audit::{self, DriftEventSpec},
+    audit::{self, DriftEvent, DriftEventSpec, Joiner},
     cluster::{ApiError, found},
     render::audit::Outcome,
 };
@@ -71,10 +71,16 @@ impl Options {
 pub async fn events(session: &Session, home: &str) -> anyhow::Result<Vec<(String, DriftEventSpec)>> {
     let list = found(audit::api(&session.cluster, home).list(&ListParams::default()).await)?;
     let list = list.context("the cluster has no DriftEvents: driftgate is not installed")?;
-    let mut events: Vec<_> =
-        list.items.into_iter().map(|event| (event.metadata.name.unwrap_or_default(), event.spec)).collect();
+    let (mut items, mut joiner) = (list.items, Joiner::default());
+    items.sort_by_key(|event| event.spec.part_of.is_none());
+    let mut events: Vec<_> = items.into_iter().filter_map(|event| whole(&mut joiner, event)).collect();
     events.sort_by_key(|(_, event)| event.last_time);
     Ok(events)
+}
+
+fn whole(joiner: &mut Joiner, event: DriftEvent) -> Option<(String, DriftEventSpec)> {
+    let name = event.metadata.name.unwrap_or_default();
+    joiner.join(&name, event.spec).map(|event| (name, event))
 }
 
 pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
@@ -106,15 +112,16 @@ pub async fn run(session: &Session, options: Options) -> anyhow::Result<Exit> {
 
     if options.follow {
         let mut counts: HashMap<_, _> = all.iter().map(|(name, event)| (name.clone(), event.count)).collect();
+        let mut joiner = Joiner::default();
         let mut changes = pin!(
             watcher(audit::api(&session.cluster, home), watcher::Config::default()).default_backoff().applied_objects()
         );
         while let Some(change) = changes.next().await {
             match change {
                 Ok(event) => {
-                    let is_news = counts.insert(event.metadata.name.unwrap_or_default(), event.spec.count)
-                        != Some(event.spec.count);
-                    if is_news && options.selects(&event.spec, session.scope()) && !print_one(session, &event.spec)? {
+                    let Some((name, event)) = whole(&mut joiner, event) else { continue };
+                    let is_news = counts.insert(name, event.count) != Some(event.count);
+                    if is_news && options.selects(&event, session.scope()) && !print_one(session, &event)? {
                         break;
                     }
                 }

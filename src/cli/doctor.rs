@@ -24,6 +24,7 @@ use crate::{
     owner::addon,
     render::audit::Outcome,
     review::Health,
+    webhook,
 };
 
 /// driftgate's own certificates are renewed a month before they expire.
@@ -153,6 +154,8 @@ async fn why_not_called(session: &Session, namespace: &str, home: &str) -> Resul
         |authority: Authority| certs::bundles(mutating).any(|bundle| !bundle.contains(&authority.certificate));
     Ok(if authority.is_some_and(lacks_it) {
         "the CA bundle in the webhook configuration is wrong or missing. A running replica sets it, unless something else overwrites it".into()
+    } else if !webhook::has_paths(mutating) {
+        "the webhook configuration lacks its secret paths. A running replica sets them, unless something else overwrites them or the chart is older than the image".into()
     } else {
         let own_certificate =
             if certs::is_managed(mutating) { "" } else { ", that your certificate is valid under the CA bundle" };
@@ -168,6 +171,7 @@ async fn other_entries(session: &Session) -> Finding {
     let mut bundles: Vec<_> = configurations.iter().flat_map(certs::bundles).collect();
     bundles.dedup();
     Ok(match (configurations.len(), bundles.len()) {
+        (2, 1) if !configurations.iter().all(webhook::has_paths) => Err("some entries lack their secret path".into()),
         (2, 1) => Ok("both webhook configurations exist, with one CA bundle".into()),
         (2, _) => Err("some entries have a different CA bundle than the one that works".into()),
         _ => Err("the validating configuration does not exist, so deletes are not guarded. Upgrade the chart".into()),
@@ -179,7 +183,7 @@ async fn stuck_releases(session: &Session, limit: SignedDuration) -> Finding {
     let releases = releases::find(session, "", None, &mut unknown).await?;
     let stuck = releases.iter().filter_map(|(id, stored)| {
         let newest = stored.history.newest().filter(|newest| newest.is_stuck(Timestamp::now(), limit))?;
-        Some(format!("release {id} is stuck in {} for {}", newest.status, output::age(newest.since)))
+        Some(format!("release {id} is stuck in {} for {}", newest.status, output::age(newest.since())))
     });
     let stuck: Vec<_> = stuck.collect();
     match unknown.first() {

@@ -27,6 +27,7 @@ pub struct Candidate<'a> {
 pub struct Drifted {
     pub target: Target,
     pub owner: Owner,
+    /// The last good manifest.
     pub declared: Arc<Declared>,
     pub server_side: bool,
     /// None for a deleted object.
@@ -45,8 +46,8 @@ impl Candidate<'_> {
     pub fn inspect(self, namespaces: &BTreeMap<String, Doc>, installation: &Installation) -> Option<Drifted> {
         let (id, live) = (&self.target.id, self.live.as_ref().map(Doc::json));
         let ownership = Ownership::helm(self.revisions.iter().map(Arc::as_ref).collect(), id)
-            .or_else(|| Ownership::addon(id, live?))?;
-        let (owner, declared) = (ownership.owner.clone(), ownership.declared[0].clone());
+            .or_else(|| Ownership::addon(id, live?, installation.policy.as_ref()))?;
+        let (owner, declared) = (ownership.owner.clone(), ownership.last_good().clone());
         let fields = match live {
             Some(live) => {
                 let record = Record::of(live);
@@ -65,7 +66,7 @@ impl Candidate<'_> {
                     .filter(|drift| !guard.settings.allows("", &[], Some(&drift.entry.path)))
                     .map(|drift| DriftedField {
                         fate: guard.forecast(&drift, &shape, keep.as_ref()),
-                        declared: drift.declared[0].map(Json::to_doc),
+                        declared: drift.entry.path.get(declared.json()).map(Json::to_doc),
                         live: drift.live.map(Json::to_doc),
                         entry: drift.entry,
                     })

@@ -34,7 +34,7 @@ pub async fn run(session: &Session, name: &str) -> anyhow::Result<Exit> {
             release.as_ref().map(|release| release.chart.clone()),
             revision.stamp.as_ref().map(|stamp| stamp.by.clone()),
         );
-        rows.push(Row { revision: revision.id.number, status: revision.status, chart, by, at: revision.since });
+        rows.push(Row { revision: revision.id.number, status: revision.status, chart, by, at: revision.since() });
         latest = release.or(latest);
     }
     let unstamped = || Origin {

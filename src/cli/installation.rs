@@ -30,9 +30,7 @@ impl Installation {
         let parsed =
             match session.cluster.get(&Resource::core("ConfigMap"), session.home().await, policy::CONFIG_MAP).await {
                 Ok(None) => Err("is missing"),
-                Ok(Some(stored)) => {
-                    Policy::from_config_map(stored.object.json().text(&["data", policy::KEY])).map_err(|_| "is invalid")
-                }
+                Ok(Some(stored)) => Policy::from_config_map(stored.object.json()).map_err(|_| "is invalid"),
                 Err(error) if error.code == ApiError::FORBIDDEN => Err("is not yours to read"),
                 Err(error) => return Err(error.into()),
             };

@@ -7,6 +7,7 @@ mod doctor;
 mod drifted;
 mod history;
 mod installation;
+mod kubeconfig;
 mod output;
 mod overrides;
 mod releases;

@@ -9,7 +9,7 @@ use crate::{
     cluster::{ApiError, ReleaseError, Resource},
     field::Doc,
     owner::{
-        helm::{Driver, History, RecordId, ReleaseId, Revision},
+        helm::{Driver, History, RecordId, ReleaseId, Revision, Status},
         release::Release,
     },
 };
@@ -65,7 +65,7 @@ pub async fn find(
 }
 
 impl Stored {
-    /// The revisions that count, newest first.
+    /// The revisions that count, newest first, without failed ones that cannot be read.
     pub async fn declaring(
         mut self,
         session: &Session,
@@ -78,7 +78,10 @@ impl Stored {
         for revision in self.history.declaring() {
             let listed =
                 self.records.iter().position(|(id, _)| *id == revision.id).map(|at| self.records.swap_remove(at).1);
-            releases.push(decode(session, &revision.id, listed, releases.clone()).await?);
+            match decode(session, &revision.id, listed, releases.clone()).await {
+                Err(ReleaseError::Unreadable(..)) if revision.status == Status::Failed => {}
+                release => releases.push(release?),
+            }
         }
         Ok(releases)
     }

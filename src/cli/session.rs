@@ -1,21 +1,18 @@
 //! kubectl's flags, the connection that they describe, and finding things by the names that users type.
 
-use std::path::PathBuf;
-
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use futures::{StreamExt, stream};
 use hyper::{Response, header::WARNING};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use kube::{
-    client::ClientBuilder,
-    config::{Config, KubeConfigOptions, Kubeconfig},
-};
+use kube::client::ClientBuilder;
 use tokio::sync::OnceCell;
 use tower::util::MapResponseLayer;
 
-use super::output::{self, Format};
+use super::{
+    kubeconfig::Connection,
+    output::{self, Format},
+};
 use crate::{
-    certs,
     cluster::{ApiError, Cluster, Resource, Write},
     decide::Live,
 };
@@ -35,12 +32,8 @@ pub struct Globals {
     /// Look in every namespace
     #[arg(short = 'A', long, global = true)]
     all_namespaces: bool,
-    /// The kubeconfig context
-    #[arg(long, global = true)]
-    context: Option<String>,
-    /// The kubeconfig file, in place of $KUBECONFIG
-    #[arg(long, global = true)]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
     /// Print JSON or YAML instead of a table
     #[arg(short, long, global = true)]
     output: Option<Format>,
@@ -60,22 +53,7 @@ pub struct Session {
 
 impl Session {
     pub async fn connect(globals: Globals) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: globals.context, ..KubeConfigOptions::default() };
-        // The parser's message can quote a line with a token in it.
-        let unreadable = |error: kube::config::KubeconfigError| {
-            anyhow!("cannot load the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default())
-        };
-        let config = match (globals.kubeconfig, &options.context) {
-            (Some(path), _) => {
-                Config::from_custom_kubeconfig(Kubeconfig::read_from(path).map_err(unreadable)?, &options)
-                    .await
-                    .map_err(unreadable)?
-            }
-            (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(unreadable)?,
-            (None, None) => Config::infer()
-                .await
-                .map_err(|_| anyhow!("found no usable kubeconfig: set KUBECONFIG or pass --kubeconfig"))?,
-        };
+        let config = globals.connection.config().await?;
         let namespace = globals.namespace.unwrap_or_else(|| config.default_namespace.clone());
         let client = ClientBuilder::try_from(config).map_err(ApiError::from)?;
         let cluster = Cluster::new(client.with_layer(&MapResponseLayer::new(print_warnings)).build());
@@ -96,7 +74,7 @@ impl Session {
 
     /// driftgate's webhook configurations that exist, the mutating one first.
     pub async fn configurations(&self) -> Result<&[Live], ApiError> {
-        self.configurations.get_or_init(|| certs::configurations(&self.cluster)).await.as_deref().map_err(Clone::clone)
+        self.configurations.get_or_init(|| self.cluster.configurations()).await.as_deref().map_err(Clone::clone)
     }
 
     /// driftgate's own namespace.

@@ -202,7 +202,12 @@ impl Survey {
                     || wanted.contains(&newest.id.namespace)
             };
             match revisions {
-                Ok(revisions) => releases.extend(revisions.first().is_some_and(in_scope).then_some(revisions)),
+                Ok(revisions) if revisions.first().is_some_and(in_scope) => {
+                    let unreadable = revisions.last().and_then(|oldest| oldest.unreadable.as_ref());
+                    self.unknown.extend(unreadable.map(|error| Unknown::new(Owner::Helm(storage), error)));
+                    releases.push(revisions);
+                }
+                Ok(_) => {}
                 Err(error) => self.unknown.push(Unknown::new(Owner::Helm(storage), error)),
             }
         }

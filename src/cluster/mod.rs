@@ -2,12 +2,14 @@
 
 mod access;
 mod amend;
+mod configurations;
 mod discovery;
 mod objects;
 mod policy;
 mod releases;
 mod watch;
 
+pub use configurations::{CONFIGURATION, entries};
 pub use discovery::Resource;
 pub use objects::Write;
 pub use policy::LivePolicy;
@@ -47,6 +49,16 @@ impl ApiError {
 
     pub fn new(code: u16, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
+    }
+
+    /// etcd's own limit, and that of its client, come back as internal errors.
+    pub fn is_too_large(&self) -> bool {
+        self.code == 413
+            || ["request is too large", "message larger than max"].iter().any(|text| self.message.contains(text))
+    }
+
+    pub fn unanswered() -> Self {
+        Self::new(0, "the API server did not answer in time")
     }
 }
 

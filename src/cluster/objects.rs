@@ -5,16 +5,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use json_patch::PatchOperation;
 use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams};
+use tokio::time::{Instant, timeout_at};
 
 use super::{ApiError, Cluster, Resource, Result, found};
 use crate::{
-    decide::{Kinds, Live, Parent, Target},
+    decide::{Kinds, Live, Parent, Reading, Target},
     field::{Doc, Json, Path},
     owner::{Declared, ObjectId},
 };
 
 const PAGE: u32 = 500;
-const CONCURRENT_READS: usize = 16;
+const CONCURRENT_KINDS: usize = 16;
+const CONCURRENT_READS_OF_A_KIND: usize = 8;
 
 /// Who a write is credited to, and whether it is only tried.
 #[derive(Clone, Copy)]
@@ -115,20 +117,48 @@ impl Cluster {
             .request(&target.id.namespace))
     }
 
-    /// The objects of these kinds that match any of the label selectors. Kinds that are not served have none.
-    pub async fn labelled(&self, kinds: &Kinds, selectors: &[&str]) -> Result<BTreeMap<ObjectId, Live>> {
-        let list = async |(api_version, kind, namespace): &(String, String, String), selector: &str| match self
-            .resource(api_version, kind)
-            .await?
-        {
-            Some(resource) => found(self.list(&resource, namespace, selector).await).map(Option::unwrap_or_default),
-            None => Ok(Vec::new()),
-        };
-        gather(kinds.iter().flat_map(|kind| selectors.iter().map(|selector| list(kind, selector))).collect()).await
+    /// The objects of these kinds that match any of the label selectors, and the `named` ones. A kind that
+    /// is not served has none. One that fails, or has not answered `by` then, costs only itself.
+    pub async fn read(&self, kinds: &Kinds, selectors: &[&str], named: &[Arc<Declared>], by: Instant) -> Reading {
+        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+        for (api_version, kind, namespace) in kinds {
+            let lists = selectors.iter().map(|selector| (namespace.as_str(), Which::Labelled(selector)));
+            by_kind.entry((api_version.as_str(), kind.as_str())).or_default().extend(lists);
+        }
+        for object in named {
+            let ObjectId { kind, namespace, name, .. } = &object.id;
+            by_kind.entry((object.api_version(), kind)).or_default().push((namespace, Which::Named(name)));
+        }
+        let reads: Vec<_> = (by_kind.iter())
+            .map(|(&(api_version, kind), wanted)| async move {
+                (kind, timeout_at(by, self.read_kind(api_version, kind, wanted)).await)
+            })
+            .collect();
+
+        let mut reading = Reading::default();
+        let mut results = stream::iter(reads).buffer_unordered(CONCURRENT_KINDS);
+        while let Some((kind, result)) = results.next().await {
+            match result.unwrap_or_else(|_| Err(ApiError::unanswered())) {
+                Ok(objects) => reading.found.extend(objects.into_iter().map(|live| (live.target.id.clone(), live))),
+                Err(error) => drop(reading.unknown.insert(kind.into(), error.to_string())),
+            }
+        }
+        reading
     }
 
-    pub async fn live_versions(&self, objects: &[Arc<Declared>]) -> Result<BTreeMap<ObjectId, Live>> {
-        gather(objects.iter().map(|object| self.get_target(object.api_version(), &object.id)).collect()).await
+    async fn read_kind(&self, api_version: &str, kind: &str, wanted: &[(&str, Which<'_>)]) -> Result<Vec<Live>> {
+        let Some(resource) = &self.resource(api_version, kind).await? else { return Ok(Vec::new()) };
+        let reads: Vec<_> = (wanted.iter())
+            .map(|(namespace, which)| async move {
+                match which {
+                    Which::Labelled(selector) => {
+                        Ok(found(self.list(resource, namespace, selector).await)?.unwrap_or_default())
+                    }
+                    Which::Named(name) => self.get(resource, namespace, name).await.map(Vec::from_iter),
+                }
+            })
+            .collect();
+        stream::iter(reads).buffer_unordered(CONCURRENT_READS_OF_A_KIND).try_concat().await
     }
 
     /// The object behind a Scale, and where it keeps its count.
@@ -156,11 +186,9 @@ impl Cluster {
     }
 }
 
-async fn gather<T: IntoIterator<Item = Live>>(
-    reads: Vec<impl Future<Output = Result<T>>>,
-) -> Result<BTreeMap<ObjectId, Live>> {
-    let found: Vec<T> = stream::iter(reads).buffer_unordered(CONCURRENT_READS).try_collect().await?;
-    Ok(found.into_iter().flatten().map(|live| (live.target.id.clone(), live)).collect())
+enum Which<'a> {
+    Labelled(&'a str),
+    Named(&'a str),
 }
 
 type BuildList =

@@ -1,16 +1,24 @@
-//! The policy in force: the last good content of its ConfigMap.
+//! The policy's ConfigMap. The policy in force is its last good content.
 
 use std::sync::Arc;
 
+use hyper::{
+    StatusCode,
+    header::{HeaderValue, WARNING},
+};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api,
+    api::{Patch, PatchParams},
     runtime::watcher::{Config, Event},
 };
 use parking_lot::RwLock;
+use serde_json::json;
 
-use super::{Cluster, watch::follow};
+use super::{ApiError, Cluster, Resource, Result, Write, watch::follow};
 use crate::{
+    field::Doc,
+    marks::{PROBE, PROBE_ANSWER},
     metrics::Metrics,
     policy::{self, Policy},
 };
@@ -45,12 +53,12 @@ impl LivePolicy {
     }
 
     fn load(&self, config_map: Option<ConfigMap>, metrics: &Metrics) {
-        let data = config_map
-            .map(|config_map| config_map.data.unwrap_or_default())
-            .ok_or(format!("the ConfigMap {} does not exist", policy::CONFIG_MAP));
-        let parsed = data.and_then(|data| {
-            Policy::from_config_map(data.get(policy::KEY).map(String::as_str)).map_err(|error| error.to_string())
-        });
+        let parsed = match config_map {
+            Some(config_map) => {
+                Policy::from_config_map(Doc::from(&json!(config_map)).json()).map_err(|error| error.to_string())
+            }
+            None => Err(format!("the ConfigMap {} does not exist", policy::CONFIG_MAP)),
+        };
         metrics.policy_stale.set(parsed.is_err().into());
         *self.problem.write() = parsed.as_ref().err().cloned();
         match parsed {
@@ -60,5 +68,35 @@ impl LivePolicy {
             }
             Err(cause) => tracing::error!(cause, "policy not loaded; the last good one, if any, stays in force"),
         }
+    }
+}
+
+impl Cluster {
+    /// Whether the API server gets through to any replica. It is asked for a dry run on the policy, which
+    /// the webhook answers with a warning.
+    pub async fn calls_webhook(&self, home: &str) -> Result<bool> {
+        let probe = Patch::Merge(json!({"metadata": {"labels": {PROBE: "true"}}}));
+        let request = Resource::core("ConfigMap").request(home).patch(
+            policy::CONFIG_MAP,
+            &PatchParams::default().dry_run(),
+            &probe,
+        )?;
+        let response = self.client.send(request.map(Into::into)).await?;
+        let is_answer = |warning: &HeaderValue| warning.to_str().is_ok_and(|text| text.contains(PROBE_ANSWER));
+        match response.status() {
+            _ if response.headers().get_all(WARNING).iter().any(is_answer) => Ok(true),
+            StatusCode::OK => Ok(false),
+            status => Err(ApiError::new(status.as_u16(), "the dry run failed")),
+        }
+    }
+
+    /// Notes it on the policy's ConfigMap, which every replica watches and every command reads.
+    pub async fn note_addon_manager(&self, home: &str, user: &str) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": {policy::SEEN_ADDON_MANAGER: user}}});
+        let params = PatchParams { field_manager: Some(Write::SERVER.manager.into()), ..PatchParams::default() };
+        Api::<ConfigMap>::namespaced(self.client.clone(), home)
+            .patch(policy::CONFIG_MAP, &params, &Patch::Merge(patch))
+            .await?;
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use parking_lot::Mutex;
 use quick_cache::{Weighter, unsync::Cache};
 use tokio::sync::Semaphore;
@@ -11,7 +12,7 @@ use crate::{
     field::Doc,
     owner::{
         helm::{Driver, History, RecordId, ReleaseId, Revision},
-        release::{DecodeError, Release},
+        release::{DecodeError, Decoded, Release},
     },
 };
 
@@ -34,19 +35,24 @@ impl Cluster {
     pub async fn history(&self, storage: &ReleaseId) -> Result<History> {
         let mut history = History::default();
         for driver in Driver::ALL {
-            let records = self
-                .list_metadata(
-                    &Resource::core(driver.kind()),
-                    &storage.namespace,
-                    &format!("owner=helm,name={}", storage.name),
-                )
-                .await?;
-            history.extend(records.iter().filter_map(|record| Revision::read(driver, record.object.json())));
+            history.extend(self.revisions(driver, &storage.namespace, &format!("name={}", storage.name)).await?);
             if history.newest().is_some() {
                 break;
             }
         }
         Ok(history)
+    }
+
+    /// The revisions in `namespace` that Helm is at work on.
+    pub async fn busy_revisions(&self, namespace: &str) -> Result<Vec<Revision>> {
+        let busy = "status in (pending-install,pending-upgrade,pending-rollback,uninstalling)";
+        Ok(try_join_all(Driver::ALL.map(|driver| self.revisions(driver, namespace, busy))).await?.concat())
+    }
+
+    async fn revisions(&self, driver: Driver, namespace: &str, selector: &str) -> Result<Vec<Revision>> {
+        let records =
+            self.list_metadata(&Resource::core(driver.kind()), namespace, &format!("owner=helm,{selector}")).await?;
+        Ok(records.iter().filter_map(|record| Revision::read(driver, record.object.json())).collect())
     }
 
     pub async fn record(&self, id: &RecordId) -> std::result::Result<Doc, ReleaseError> {
@@ -55,10 +61,8 @@ impl Cluster {
     }
 }
 
-/// Failures are kept too, so that a corrupt record costs its decoding once.
-type Decoded = std::result::Result<Arc<Release>, DecodeError>;
-
-/// The cached revisions of one release, oldest first, and their weight.
+/// The cached revisions of one release, oldest first, and their weight. Failures are kept too, so that
+/// a corrupt record costs its decoding once.
 #[derive(Clone, Default)]
 struct Revisions(Vec<(RecordId, Decoded)>, u64);
 
@@ -89,16 +93,16 @@ impl Default for ReleaseCache {
 }
 
 impl ReleaseCache {
-    pub async fn get(&self, cluster: &Cluster, id: &RecordId) -> std::result::Result<Arc<Release>, ReleaseError> {
+    pub async fn get(&self, cluster: &Cluster, id: &RecordId) -> std::result::Result<Decoded, ReleaseError> {
         let _turn = self.fetching.acquire().await;
         match self.cached(id) {
-            Some(release) => release,
-            None => self.decode(id, cluster.record(id).await?).await,
+            Some(decoded) => Ok(decoded),
+            None => Ok(self.decode(id, cluster.record(id).await?).await),
         }
     }
 
     /// Decodes a record off the request threads. The result is cached even if the caller stops waiting.
-    pub async fn decode(&self, id: &RecordId, record: Doc) -> std::result::Result<Arc<Release>, ReleaseError> {
+    pub async fn decode(&self, id: &RecordId, record: Doc) -> Decoded {
         let turn = self.decoding.clone().acquire_owned().await;
         let (cache, key) = (self.cache.clone(), id.clone());
         let decode = move || {
@@ -115,20 +119,10 @@ impl ReleaseCache {
             cache.lock().insert(key.storage, Revisions(revisions, weight));
             decoded
         };
-        named(id, tokio::task::spawn_blocking(decode).await.unwrap_or(Err(DecodeError::Encoding)))
+        tokio::task::spawn_blocking(decode).await.unwrap_or(Err(DecodeError::Encoding))
     }
 
-    pub fn cached(&self, id: &RecordId) -> Option<std::result::Result<Arc<Release>, ReleaseError>> {
-        self.cache
-            .lock()
-            .get(&id.storage)?
-            .0
-            .iter()
-            .find(|(other, _)| other == id)
-            .map(|(_, decoded)| named(id, decoded.clone()))
+    pub fn cached(&self, id: &RecordId) -> Option<Decoded> {
+        self.cache.lock().get(&id.storage)?.0.iter().find(|(other, _)| other == id).map(|(_, decoded)| decoded.clone())
     }
-}
-
-fn named(id: &RecordId, decoded: Decoded) -> std::result::Result<Arc<Release>, ReleaseError> {
-    decoded.map_err(|error| ReleaseError::Unreadable(id.name(), error))
 }

@@ -87,7 +87,7 @@ impl<K, V> Mirror<K, V> {
         R: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
     {
         let apply = |index: Option<&mut HashMap<K, V>>, mut object: PartialObjectMeta<R>, exists| {
-            object.metadata.managed_fields = None;
+            object.metadata.managed_fields.iter_mut().flatten().for_each(|manager| manager.fields_v1 = None);
             object
                 .metadata
                 .annotations
@@ -163,6 +163,17 @@ impl Mirrors {
             }
         }
         Some(Arc::default())
+    }
+
+    /// The revisions that Helm is at work on, as far as the watches show.
+    pub fn busy_revisions(&self) -> Vec<Revision> {
+        let mut busy = Vec::new();
+        for mirror in [&self.secrets, &self.config_maps] {
+            let index = mirror.index.read();
+            let newest = index.iter().flat_map(HashMap::values).filter_map(|history| history.newest());
+            busy.extend(newest.filter(|revision| revision.status.is_busy()).cloned());
+        }
+        busy
     }
 
     pub fn namespace(&self, name: &str) -> Option<Arc<Doc>> {

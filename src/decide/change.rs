@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::{
     field::{Json, Manager, is_kubectl, last_writer},
+    marks::PROBE,
     owner::ObjectId,
 };
 
@@ -70,6 +71,23 @@ impl Change<'_> {
 
     pub fn is_by_controller(&self) -> bool {
         self.user.username.starts_with("system:serviceaccount:") && !self.client().is_some_and(is_kubectl)
+    }
+
+    /// Whether an update comes from a program that may be restoring declared values, whoever it runs as.
+    pub fn is_by_program(&self) -> bool {
+        self.scale_of.is_none() && (self.names_a_tool() || self.is_by_controller())
+    }
+
+    /// Whether the client changed an older version than the stored one. After admission, the API server
+    /// answers that with a 409. Version 0 stands for "whichever is stored".
+    pub fn is_stale(&self) -> bool {
+        let version =
+            |object: Option<Json>| object?.meta("resourceVersion")?.parse::<u64>().ok().filter(|number| *number > 0);
+        version(self.old).zip(version(self.new)).is_some_and(|(stored, read)| stored != read)
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.dry_run && self.new.is_some_and(|new| new.label(PROBE).is_some())
     }
 
     /// A dry run by a diff plugin, Flux or Terraform, which shows what its real run would do.

@@ -20,8 +20,16 @@ const BOOKKEEPING: [&str; 5] = [
 /// The differences between two versions of an object, without those that are never drift.
 pub fn edits<'a>(shape: &Shape, before: Json<'a>, after: Json<'a>, manifests: &[Json<'a>]) -> Vec<Edit<'a>> {
     let mut edits = diff(shape, before, after, manifests);
-    edits.retain(|edit| !is_never_drift(&edit.path, after));
+    edits.retain(|edit| !is_never_drift(&edit.path, after) && !names_a_namespace(edit, after));
     edits
+}
+
+/// `helm install --create-namespace` labels the namespace with its own name.
+fn names_a_namespace(edit: &Edit, object: Json) -> bool {
+    edit.path.keys().eq(["name", "labels", "metadata"])
+        && object.text(&["kind"]) == Some("Namespace")
+        && edit.after.and_then(Json::as_str) == object.meta("name")
+        && edit.declared.iter().all(Option::is_none)
 }
 
 fn is_never_drift(path: &Path, object: Json) -> bool {
@@ -163,6 +171,7 @@ fn found(edit: &Edit, shape: &Shape, owner: Option<Manager>, distrust_claims: bo
         path: edit.path.clone(),
         kind,
         by: author.map_or("", Manager::name).into(),
+        tool: None,
         at: author.and_then(Manager::time),
         source: Source::Found,
         moved: None,

@@ -1,8 +1,8 @@
 //! A write by someone other than the owner.
 
 use super::{
-    Change, Facts, Fate, Field, Finding, Guard, Need, Topic, Verdict, Voice, change::Update, drift, fate::Clash, hold,
-    overrides,
+    Change, Facts, Fate, Field, Finding, Guard, Need, Topic, Verdict, Voice, change::Update, drift, fate::Clash,
+    overrides, restorer,
 };
 use crate::{
     field::{Doc, Edit, Json, Match, Path, PathSet, Place, Shape, compare},
@@ -23,15 +23,15 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
     let manifests = guard.ownership.manifests();
     let mut edits = drift::edits(&shape, old, new, &manifests);
 
-    let overrides = overrides::after_edit(update, !edits.is_empty());
+    let overrides = overrides::after_edit(update, manifests[0], !edits.is_empty());
     let mut verdict: Verdict = overrides::guarded(update, guard, overrides, facts)?.into_iter().collect();
     if verdict.refuses() {
         return Ok(Judged { verdict, entries: Vec::new() });
     }
     let keep = overrides.keep(guard.now);
     let source = if change.is_by_controller() { Source::Controller } else { Source::Person };
-    if let (Source::Controller, Some(keep)) = (source, &keep) {
-        hold::against_controller(update, guard, keep, &mut edits, &mut record, &mut verdict);
+    if let Some(keep) = keep.as_ref().filter(|_| change.is_by_program()) {
+        restorer::hold(update, guard, keep, &mut edits, &mut record, &mut verdict);
     }
 
     let user = &change.user;
@@ -45,8 +45,16 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
         let Some(kind) = kind.filter(|kind| (*kind, source) != (DriftKind::Added, Source::Controller)) else {
             continue;
         };
-        let entry =
-            Entry { path: edit.path.clone(), kind, by: user.username.into(), at: Some(guard.now), source, moved: None };
+        let tool = change.field_manager.filter(|_| source == Source::Person && change.names_a_tool()).map(Into::into);
+        let entry = Entry {
+            path: edit.path.clone(),
+            kind,
+            by: user.username.into(),
+            tool,
+            at: Some(guard.now),
+            source,
+            moved: None,
+        };
         let fate = guard.fate(
             &Clash { entry: &entry, live: edit.after, wanted: edit.declared[0] },
             &shape,
@@ -64,7 +72,7 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
         verdict.findings.push(guard.finding(overrides, voice, Topic::Edit, fields));
     }
     if guard.is_server_side() {
-        verdict.handed_back = undone(&edits, &shape);
+        verdict.handed_back.extend(undone(&edits, &shape));
     }
 
     let held = verdict.rewritten.as_ref().map(Doc::from);
@@ -76,7 +84,7 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
     }
     verdict.findings.extend(left_out(guard, overrides, &shape, new, &record));
     verdict.marks = guard.marks(record, overrides, new);
-    if guard.ownership.owner == Owner::Addon {
+    if guard.ownership.owner.is_addon() {
         verdict.marks.push(Mark::annotation(LAST_APPLIED, old.annotation(LAST_APPLIED)));
     }
     Ok(Judged { verdict, entries })
@@ -86,9 +94,8 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record, facts: 
 /// would fail the first upgrade that changes them, with no drift left to show for it.
 fn undone(edits: &[Edit], shape: &Shape) -> Vec<Path> {
     let is_undone = |edit: &&Edit| {
-        edit.declared[0].is_some()
-            && compare(edit.declared[0], edit.after, Place::of(&edit.path)) == Match::Same
-            && !drift::is_owners_alone(shape.claims(), &edit.path)
+        let is_set_to = |declared: &Json| compare(Some(*declared), edit.after, Place::of(&edit.path)) == Match::Same;
+        edit.declared.iter().flatten().any(is_set_to) && !drift::is_owners_alone(shape.claims(), &edit.path)
     };
     edits.iter().filter(is_undone).map(|edit| edit.path.clone()).collect()
 }
@@ -125,14 +132,12 @@ pub(super) fn delete(change: &Change, guard: &Guard) -> Option<Finding> {
     let overrides = Overrides::of(guard.stored);
     let exempt =
         guard.settings.mode == Mode::Off || guard.settings.allows(change.user.username, &change.user.groups, None);
-    (!exempt).then(|| {
-        guard.finding(
-            overrides,
-            voice(guard, overrides, false),
-            Topic::Edit,
-            vec![Field::whole_object().fated(Fate::ComesBack)],
-        )
-    })
+    let voice = match voice(guard, overrides, false) {
+        // Where no addon manager runs, `kubectl delete -f` and `kubectl apply --prune` are the owner's own.
+        Voice::Refuse if guard.ownership.owner == (Owner::Addon { is_known: false }) => Voice::Warn,
+        voice => voice,
+    };
+    (!exempt).then(|| guard.finding(overrides, voice, Topic::Edit, vec![Field::whole_object().fated(Fate::ComesBack)]))
 }
 
 fn voice(guard: &Guard, overrides: Overrides, all_kept: bool) -> Voice {

@@ -13,8 +13,8 @@ use crate::{
     field::{Doc, Json, Path},
     owner::{
         Declared, ObjectId,
-        helm::{History, RecordId, ReleaseId},
-        release::Release,
+        helm::{History, RecordId, ReleaseId, Revision},
+        release::{DecodeError, Decoded, Release},
     },
     policy::Policy,
 };
@@ -26,6 +26,10 @@ pub enum Need {
     History(ReleaseId),
     Namespace(String),
     Release(RecordId),
+    /// What is in a record that cannot be read. No fetch meets this need, so the review ends as a fault.
+    Unreadable(RecordId, DecodeError),
+    /// The revisions that Helm is at work on: read live in these namespaces, and from the watches elsewhere.
+    Busy(BTreeSet<String>),
     /// The release inside the record that is being admitted.
     Incoming(RecordId),
     /// The object that is being scaled.
@@ -58,6 +62,13 @@ pub struct Live {
     pub object: Doc,
 }
 
+/// The objects that were read, and for each kind that could not be, the cause.
+#[derive(Default)]
+pub struct Reading {
+    pub found: BTreeMap<ObjectId, Live>,
+    pub unknown: BTreeMap<String, String>,
+}
+
 pub struct Parent {
     pub live: Live,
     pub replicas: Path,
@@ -72,12 +83,15 @@ pub struct Facts<'a> {
     pub histories: Vec<(ReleaseId, Arc<History>)>,
     /// Metadata only; none for a namespace that does not exist.
     pub namespaces: Vec<(String, Option<Arc<Doc>>)>,
-    pub releases: Vec<(RecordId, Arc<Release>)>,
+    pub releases: Vec<(RecordId, Decoded)>,
+    pub busy: Option<Vec<Revision>>,
     pub incoming: Option<Arc<Release>>,
     pub parent: Option<Option<Parent>>,
     pub rights: Vec<(Access, bool)>,
-    pub marked: Option<BTreeMap<ObjectId, Live>>,
-    pub refused: Option<BTreeMap<ObjectId, Live>>,
+    pub marked: Option<Reading>,
+    pub refused: Option<Reading>,
+    /// By UID, the objects whose edited values the audit could not store, each with the cause.
+    pub unsaved: BTreeMap<String, String>,
 }
 
 impl<'a> Facts<'a> {
@@ -95,6 +109,8 @@ impl<'a> Facts<'a> {
             rights: Vec::new(),
             marked: None,
             refused: None,
+            busy: None,
+            unsaved: BTreeMap::new(),
         }
     }
 
@@ -103,6 +119,7 @@ impl<'a> Facts<'a> {
         self.fresh = true;
         self.histories.clear();
         self.namespaces.clear();
+        self.busy = None;
     }
 
     pub(super) fn rests_on_watches(&self) -> bool {
@@ -113,8 +130,18 @@ impl<'a> Facts<'a> {
         lookup(&self.histories, storage, Need::History).map(Arc::as_ref)
     }
 
+    pub(super) fn decoded(&self, record: &RecordId) -> Result<&Decoded, Need> {
+        lookup(&self.releases, record, Need::Release)
+    }
+
+    /// A release that the decision can do without.
+    pub(super) fn readable(&self, record: &RecordId) -> Result<Option<&Release>, Need> {
+        Ok(self.decoded(record)?.as_deref().ok())
+    }
+
+    /// A release that the decision cannot do without.
     pub(super) fn release(&self, record: &RecordId) -> Result<&Release, Need> {
-        lookup(&self.releases, record, Need::Release).map(Arc::as_ref)
+        self.decoded(record)?.as_deref().map_err(|error| Need::Unreadable(record.clone(), error.clone()))
     }
 
     pub(super) fn may(&self, access: &Access) -> Result<bool, Need> {

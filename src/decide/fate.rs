@@ -79,10 +79,10 @@ impl Guard<'_> {
         let is_dropped = is_added && shape.is_built_in() && self.may_reset(entry) && is_ruled_out();
         match self.ownership.owner {
             _ if is_kept => Fate::Kept,
-            Owner::Addon if is_dropped => Fate::Dropped,
-            Owner::Addon if is_added => Fate::Stays,
-            Owner::Addon if frozen_hard => Fate::Frozen,
-            Owner::Addon => Fate::Reverted,
+            Owner::Addon { .. } if is_dropped => Fate::Dropped,
+            Owner::Addon { .. } if is_added => Fate::Stays,
+            Owner::Addon { .. } if frozen_hard => Fate::Frozen,
+            Owner::Addon { .. } => Fate::Reverted,
             Owner::Helm(_) if may_refuse && self.settings.on_upgrade == OnUpgrade::Refuse => Fate::RefusesUpgrade,
             Owner::Helm(_) if is_dropped => Fate::Dropped,
             Owner::Helm(_) if is_added && self.settings.on_upgrade != OnUpgrade::Leave => Fate::Stays,
@@ -95,7 +95,7 @@ impl Guard<'_> {
         }
     }
 
-    /// driftgate resets only what it saw a person do, and only what can be undone.
+    /// driftgate resets only what it saw a person do, what it has saved, and what can be undone.
     fn may_reset(&self, entry: &Entry) -> bool {
         let id = &self.target.id;
         let may_cost_data =
@@ -105,7 +105,11 @@ impl Guard<'_> {
             OnUpgrade::Reset | OnUpgrade::Refuse => !may_cost_data,
             OnUpgrade::ResetAll => true,
         };
-        in_scope && entry.source == Source::Person && !id.is("Secret") && !is_volume_size(&entry.path)
+        in_scope
+            && self.unsaved.is_none()
+            && entry.source == Source::Person
+            && !id.is("Secret")
+            && !is_volume_size(&entry.path)
     }
 
     fn left_to_helm(&self, entry: &Entry, shape: &Shape) -> Fate {

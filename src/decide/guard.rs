@@ -17,6 +17,8 @@ pub struct Guard<'a> {
     pub settings: Settings<'a>,
     pub now: Timestamp,
     namespace: Option<Json<'a>>,
+    /// Why the audit could not store the edited values. driftgate then resets none of them.
+    pub(super) unsaved: Option<&'a String>,
 }
 
 impl<'a> Guard<'a> {
@@ -29,7 +31,7 @@ impl<'a> Guard<'a> {
         policy: Option<&'a Policy>,
         now: Timestamp,
     ) -> Self {
-        let mut guard = Self { target, ownership, stored, settings: Settings::absent(), now, namespace };
+        let mut guard = Self { target, ownership, stored, settings: Settings::absent(), now, namespace, unsaved: None };
         if let Some(policy) = policy {
             guard.settings = policy.resolve(guard.scope(stored));
         }
@@ -50,7 +52,10 @@ impl<'a> Guard<'a> {
         };
         let terminating = !target.id.namespace.is_empty()
             && namespace.is_some_and(|namespace| namespace.meta("deletionTimestamp").is_some());
-        Ok((!terminating).then(|| Self::new(target, ownership, stored, namespace, Some(facts.policy), facts.now)))
+        Ok((!terminating).then(|| Self {
+            unsaved: facts.unsaved.get(&target.uid),
+            ..Self::new(target, ownership, stored, namespace, Some(facts.policy), facts.now)
+        }))
     }
 
     /// The namespace whose rules and unlock apply. A cluster-scoped object goes with its release.
@@ -88,6 +93,7 @@ impl<'a> Guard<'a> {
             reason: namespace.and_then(|namespace| namespace.reason).or(overrides.reason).map(Into::into),
             keep: overrides.keep(self.now),
             keep_expired: overrides.has_expired(self.now),
+            unsaved: self.unsaved.cloned(),
         };
         Finding { subject, voice, topic, fields }
     }

@@ -3,9 +3,8 @@
 
 use super::{Fate, Field, Guard, Topic, Verdict, Voice, change::Update, drift, frozen, meeting::Meeting, overrides};
 use crate::{
-    field::{Claims, Doc, Edit, Json, Match, PathSet, Place, compare, last_writer, rewritten, ruled_out},
-    marks::{DriftKind, Keep, Overrides, Record},
-    owner::{Owner, helm::is_ownership},
+    field::{Claims, Doc, Json, Match, PathSet, Place, compare, last_writer, rewritten, ruled_out},
+    marks::{DriftKind, Record},
     policy::Frozen,
 };
 
@@ -16,7 +15,7 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
     let overrides = overrides::after_owner(old, new, &manifests[1..]);
     let shape = guard.target.id.shape(old);
     // The addon manager cannot be refused without stopping its pruning, so frozen fields are held.
-    let holds_frozen = guard.ownership.owner == Owner::Addon && !guard.is_unlocked(overrides);
+    let holds_frozen = guard.ownership.owner.is_addon() && !guard.is_unlocked(overrides);
     let meeting = Meeting::new(guard, &shape, &record, overrides, holds_frozen);
 
     let mut edits = drift::edits(&shape, old, new, &manifests);
@@ -24,14 +23,18 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
     let mut verdict = Verdict::default();
     let really_held: PathSet = held.iter().map(|edit| &edit.path).collect();
     let kept = meeting.fields_where(|field| field.fate == Some(Fate::Kept) && really_held.overlaps(&field.path));
-    let lost = meeting.fields_where(|field| field.fate.is_some_and(Fate::is_loss));
+    let mut lost = meeting.fields_where(|field| field.fate.is_some_and(Fate::is_loss));
+    // A conflict is raised before admission, so one that got this far was forced.
+    let changed: PathSet = edits.iter().map(|edit| &edit.path).collect();
+    let forced = meeting.fields_where(|field| field.fate == Some(Fate::Conflicts) && changed.overlaps(&field.path));
+    lost.extend(forced.into_iter().map(|field| field.fated(Fate::Overwritten)));
     for (topic, fields) in [(Topic::Held, kept), (Topic::Met, lost)] {
         if !fields.is_empty() {
             verdict.findings.push(guard.finding(overrides, Voice::Quiet, topic, fields));
         }
     }
 
-    if guard.ownership.owner == Owner::Addon {
+    if guard.ownership.owner.is_addon() {
         let voice = if guard.settings.frozen == Frozen::Deny { Voice::refusal(!holds_frozen) } else { Voice::Warn };
         held.extend(edits.extract_if(.., |edit| {
             let Some(moved) = frozen::moves(guard, edit) else { return false };
@@ -86,42 +89,6 @@ pub(super) fn decide(update: &Update, guard: &Guard, mut record: Record) -> Verd
     record.partial = false;
     verdict.marks = guard.marks(record, overrides, result);
     verdict
-}
-
-/// Takes out of `edits` those by which a controller would restore a kept field's declared value.
-pub(super) fn against_controller(
-    update: &Update,
-    guard: &Guard,
-    keep: &Keep,
-    edits: &mut Vec<Edit>,
-    record: &mut Record,
-    verdict: &mut Verdict,
-) {
-    let entries = drift::entries(&guard.target.id.shape(update.old), update.old, &guard.ownership.manifests(), record);
-    let drifted: PathSet = entries.iter().map(|entry| &entry.path).collect();
-    let restores = |edit: &Edit| {
-        drift::of_edit(edit, true).is_none() && (edit.declared[0].is_some() || drifted.covers(&edit.path))
-    };
-    let held: Vec<_> = edits
-        .extract_if(.., |edit| {
-            restores(edit) && !is_ownership(&edit.path) && keep.holds(edit, || edit.changes_any(&drifted))
-        })
-        .collect();
-    if held.is_empty() {
-        return;
-    }
-    record.note(entries);
-    let field = |edit: &Edit| Field {
-        entry: record.find(&edit.path).cloned(),
-        ..Field::new(&edit.path, DriftKind::Changed, edit.before, edit.after).fated(Fate::Kept)
-    };
-    verdict.findings.push(guard.finding(
-        Overrides::of(update.old),
-        Voice::Warn,
-        Topic::Held,
-        held.iter().map(field).collect(),
-    ));
-    verdict.rewritten = rewritten(update.new, [(update.old, held.iter().map(|edit| &edit.path).collect())]);
 }
 
 /// Helm merges field by field, which leaves a mix of both versions in a value that is one whole.

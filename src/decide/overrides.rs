@@ -13,10 +13,15 @@ use crate::{
 const MAX_IDLE: usize = 3;
 
 /// The overrides to store after someone else's write. Only a deliberate write removes one.
-pub(super) fn after_edit<'a>(update: &Update<'a>, edits_fields: bool) -> Overrides<'a> {
+pub(super) fn after_edit<'a>(update: &Update<'a>, manifest: Json, edits_fields: bool) -> Overrides<'a> {
     let Update { change, old, new, .. } = *update;
     if Overrides::of(old) == Overrides::of(new) {
         return Overrides::of(old);
+    }
+    // Flux's correction brings back the chart's own keep, which may be narrower than the user's.
+    let declared = Overrides::of(manifest);
+    if change.is_by_program() && declared.keep.is_some() && declared.keep == Overrides::of(new).keep {
+        return Overrides::from_keys(|key| old.annotation(key).or(new.annotation(key)));
     }
     match change.client() {
         // `rollout undo` brings along the annotations of an old ReplicaSet.
@@ -47,9 +52,11 @@ pub(super) fn guarded(update: &Update, guard: &Guard, after: Overrides, facts: &
     let before = Overrides::of(old);
     let relabelled = labels(old) != labels(new) && facts.policy.object_escapes(guard.scope(old), guard.scope(new));
     let request = Request::new(update.change, facts, Some(old), new, after);
+    // What the manifest itself declares needs no right.
+    let is_declared = !after.extends(Overrides::of(guard.ownership.declared[0].json()));
     let request = Request {
         namespace: guard.scope(old).namespace,
-        refuses: request.refuses || guard.settings.refuses(),
+        refuses: (request.refuses || guard.settings.refuses()) && !is_declared,
         escapes: request.escapes || relabelled,
         ..request
     };

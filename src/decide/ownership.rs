@@ -1,16 +1,17 @@
-//! Who owns an object, and whether a write is that owner's.
+//! Who owns an object, and what the owner declares for it.
 
 use std::sync::Arc;
 
-use super::{Facts, Need, User, change::Update, drift};
+use super::{Facts, Need, User};
 use crate::{
     field::Json,
-    marks::{Overrides, Record},
+    marks::Record,
     owner::{
         Declared, ObjectId, Owner, addon,
-        helm::{History, ReleaseId},
+        helm::{History, ReleaseId, Status},
         release::Release,
     },
+    policy::Policy,
 };
 
 pub struct Ownership<'a> {
@@ -19,26 +20,28 @@ pub struct Ownership<'a> {
     pub declared: Vec<Arc<Declared>>,
     /// The revisions that count, newest first, whether or not they list the object.
     pub releases: Vec<&'a Release>,
-    may_be_deleted: bool,
+    /// The release's history, where the ownership was found through it.
+    pub(super) history: Option<&'a History>,
 }
 
 impl<'a> Ownership<'a> {
     pub fn helm(releases: Vec<&'a Release>, id: &ObjectId) -> Option<Self> {
         let declared: Vec<_> = releases.iter().filter_map(|release| release.find(id).cloned()).collect();
         let owner = Owner::Helm(releases.first()?.id.clone());
-        (!declared.is_empty()).then_some(Self { owner, declared, releases, may_be_deleted: false })
+        (!declared.is_empty()).then_some(Self { owner, declared, releases, history: None })
     }
 
-    pub fn addon(id: &ObjectId, stored: Json) -> Option<Self> {
+    pub fn addon(id: &ObjectId, stored: Json, policy: Option<&Policy>) -> Option<Self> {
         let declared = vec![Arc::new(addon::declared(id, stored)?)];
-        Some(Self { owner: Owner::Addon, declared, releases: Vec::new(), may_be_deleted: false })
+        let owner = Owner::Addon { is_known: policy.is_some_and(Policy::knows_addon_manager) };
+        Some(Self { owner, declared, releases: Vec::new(), history: None })
     }
 
     pub(super) fn of(id: &ObjectId, stored: Json, record: &Record, facts: &'a Facts) -> Result<Option<Self>, Need> {
         let helm = ReleaseId::claimed(stored, record)
             .map(|release| Self::of_release(release, id, stored, facts))
             .transpose()?;
-        Ok(helm.flatten().or_else(|| Self::addon(id, stored)))
+        Ok(helm.flatten().or_else(|| Self::addon(id, stored, Some(facts.policy))))
     }
 
     pub(super) fn of_release(
@@ -48,83 +51,65 @@ impl<'a> Ownership<'a> {
         facts: &'a Facts,
     ) -> Result<Option<Self>, Need> {
         let Some(history) = history(&release, stored, facts)? else { return Ok(None) };
-        let mut releases =
-            history.declaring().map(|revision| facts.release(&revision.id)).collect::<Result<Vec<_>, _>>()?;
+        let mut releases = readable_for(id, history, facts)?;
         // A storage namespace may hold a namesake that lives elsewhere.
         releases.retain(|found| found.id == release);
-        let may_be_deleted = history.may_delete(facts.now, |revision| {
-            facts.release(&revision.id).is_ok_and(|release| release.find(id).is_some())
-        });
-        Ok(Self::helm(releases, id).map(|ownership| Self { may_be_deleted, ..ownership }))
+        Ok(Self::helm(releases, id).map(|ownership| Self { history: Some(history), ..ownership }))
+    }
+
+    /// An addon's ownership while `manifest` is being applied. One that is no longer reconciled gives
+    /// the object up; until then the old one counts.
+    pub(super) fn applying<'b>(&self, manifest: Option<Declared>) -> Ownership<'b> {
+        let declared = manifest.map(Arc::new).into_iter().chain(self.declared.iter().cloned()).collect();
+        Ownership { owner: self.owner.clone(), declared, releases: Vec::new(), history: None }
     }
 
     pub fn manifests(&self) -> Vec<Json<'_>> {
         self.declared.iter().map(|declared| declared.json()).collect()
     }
 
+    /// What to go back to. After a failed upgrade, that is not the newest declaration.
+    pub fn last_good(&self) -> &Arc<Declared> {
+        let newest = &self.declared[0];
+        let good = self.releases.last().filter(|release| release.went_through);
+        good.and_then(|release| release.find(&newest.id)).unwrap_or(newest)
+    }
+
     /// Whether this is one of the release's own ServiceAccounts.
     pub(super) fn employs(&self, user: &User) -> bool {
         self.releases.iter().any(|release| release.has_account(user.username))
     }
+}
 
-    pub(super) fn expects_delete(&self, user: &User, facts: &Facts) -> bool {
-        match self.owner {
-            Owner::Helm(_) => self.may_be_deleted || self.employs(user),
-            Owner::Addon => facts.policy.is_addon_manager(user.username),
-        }
-    }
-
-    /// If this is the addon manager's write: the ownership with the manifest it applies in front.
-    pub(super) fn applied_by_addon_manager(&self, update: &Update, facts: &Facts) -> Option<Self> {
-        if self.owner != Owner::Addon || update.change.field_manager != Some(addon::APPLY) {
-            return None;
-        }
-        // Anyone can claim to be `kubectl apply`, so a replay must also bring no drift and no override.
-        let is_replay = || {
-            let edits = drift::edits(&update.target.id.shape(update.new), update.old, update.new, &self.manifests());
-            update.old.annotation(addon::LAST_APPLIED) == update.new.annotation(addon::LAST_APPLIED)
-                && edits.iter().all(|edit| drift::of_edit(edit, false).is_none())
-                && Overrides::KEYS.iter().all(|key| {
-                    [update.old, self.declared[0].json()]
-                        .iter()
-                        .any(|source| source.annotation(key) == update.new.annotation(key))
-                })
+/// The counting revisions that can tell whether they list the object. One that cannot is left out if it
+/// failed or a newer one lists the object, so that an upgrade or a rollback repairs the release.
+fn readable_for<'a>(id: &ObjectId, history: &History, facts: &'a Facts) -> Result<Vec<&'a Release>, Need> {
+    let mut releases: Vec<&Release> = Vec::new();
+    for revision in history.declaring() {
+        let error = match facts.decoded(&revision.id)? {
+            Ok(release) if let Some(error) = release.unreadable.as_ref().filter(|_| release.find(id).is_none()) => {
+                error
+            }
+            Ok(release) => {
+                releases.push(release);
+                continue;
+            }
+            Err(error) => error,
         };
-        (facts.policy.is_addon_manager(update.change.user.username) || is_replay()).then(|| {
-            // A manifest that is no longer reconciled gives the object up; until then the old one counts.
-            let applied =
-                Self::addon(&update.target.id, update.new).map(|applied| applied.declared).unwrap_or_default();
-            Self {
-                owner: Owner::Addon,
-                declared: [applied, self.declared.clone()].concat(),
-                releases: Vec::new(),
-                may_be_deleted: false,
-            }
-        })
-    }
-}
-
-/// The release whose install, upgrade or rollback this update is a part of.
-pub(super) fn in_flight(update: &Update, facts: &Facts) -> Result<Option<ReleaseId>, Need> {
-    if update.change.names_a_tool() {
-        // The new annotations come first: they name a release that is adopting the object.
-        for release in [update.new, update.old].into_iter().filter_map(ReleaseId::annotated) {
-            let user = update.change.user.username;
-            if history(&release, update.old, facts)?.is_some_and(|history| history.is_in_flight_by(user, facts.now)) {
-                return Ok(Some(release));
-            }
+        if revision.status != Status::Failed && !releases.iter().any(|newer| newer.find(id).is_some()) {
+            return Err(Need::Unreadable(revision.id.clone(), error.clone()));
         }
     }
-    Ok(None)
+    Ok(releases)
 }
 
-fn history<'a>(release: &ReleaseId, stored: Json, facts: &'a Facts) -> Result<Option<&'a History>, Need> {
+pub(super) fn history<'a>(release: &ReleaseId, stored: Json, facts: &'a Facts) -> Result<Option<&'a History>, Need> {
     for storage in release.storages(stored, facts.policy) {
         let history = facts.history(&storage)?;
         // The watch leaves out superseded revisions, so its view is whole only from a deployed one on.
         if facts.fresh && history.declaring().next().is_some()
             || history.deployed().is_some()
-            || history.is_uninstalling(facts.now)
+            || history.newest().is_some_and(|newest| newest.status == Status::Uninstalling)
         {
             return Ok(Some(history));
         }

@@ -111,8 +111,8 @@ impl World {
                 number,
                 resource_version: String::new(),
             };
-            facts.releases.push((id.clone(), Arc::new(release::tests::decode(&manifest.to_string(), &[]).unwrap())));
-            history.extend([Revision { id, status, since: None, stamp: None }]);
+            facts.releases.push((id.clone(), release::tests::decode(&manifest.to_string(), &[]).map(Arc::new)));
+            history.extend([Revision { id, status, created: None, written: None, stamp: None }]);
         }
         facts.histories.push((ReleaseId::new("shop", "web"), Arc::new(history)));
         facts.namespaces.push(("shop".into(), None));

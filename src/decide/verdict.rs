@@ -21,6 +21,8 @@ pub struct Verdict {
     /// The fields whose claims go from the writer back to the owner.
     pub handed_back: Vec<Path>,
     pub amendments: Vec<Amendment>,
+    /// Whether this request is the first sign that an addon manager runs in the cluster.
+    pub shows_addon_manager: bool,
 }
 
 impl Verdict {
@@ -30,6 +32,15 @@ impl Verdict {
         let stored =
             change.old.iter().flat_map(|old| [DRIFT, STAMP].map(|key| Mark::annotation(key, old.annotation(key))));
         Self { marks: stored.collect(), ..Self::default() }
+    }
+
+    /// Turns the refusal of an edit into a warning, if another release has to make that edit.
+    pub(super) fn excused_by(mut self, other_release: Option<ReleaseId>) -> Self {
+        let Some(release) = other_release else { return self };
+        for finding in self.findings.iter_mut().filter(|finding| finding.topic.is_edit()) {
+            (finding.voice, finding.topic) = (Voice::Warn, Topic::OtherRelease(release.clone()));
+        }
+        self
     }
 
     pub fn refuses(&self) -> bool {
@@ -67,6 +78,8 @@ pub struct Subject {
     /// The keep in force, and whether one has expired instead.
     pub keep: Option<Keep>,
     pub keep_expired: bool,
+    /// Why the audit could not store the edited values.
+    pub unsaved: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,6 +101,17 @@ impl Voice {
 pub enum Topic {
     /// Someone other than the owner edits or deletes.
     Edit,
+    /// The same, by `helm install` for the `crds/` of another chart.
+    CrdsFolder,
+    /// The same, by Helm for this other release, which lists the object too.
+    OtherRelease(ReleaseId),
+    /// A new object has the addon manager's label.
+    Prunable,
+    /// A part of an upgrade could not be checked.
+    Unchecked {
+        what: String,
+        cause: String,
+    },
     /// The owner is about to write, and meets drift.
     Met,
     /// Drift stands in the way of an upgrade under `onUpgrade: refuse`.
@@ -125,6 +149,12 @@ pub enum Topic {
         relabel: bool,
     },
     BadPolicy(PolicyError),
+}
+
+impl Topic {
+    pub fn is_edit(&self) -> bool {
+        matches!(self, Self::Edit | Self::CrdsFolder | Self::OtherRelease(_))
+    }
 }
 
 /// One field, or with an empty path the whole object, going from `before` to `after`.

@@ -40,6 +40,11 @@ fn managers(object: Json<'_>) -> impl Iterator<Item = Manager<'_>> {
     object.at(&["metadata", "managedFields"]).into_iter().flat_map(Json::items).map(Manager)
 }
 
+/// When any manager last changed the object.
+pub fn last_written(object: Json) -> Option<Timestamp> {
+    managers(object).filter_map(Manager::time).max()
+}
+
 /// The manager whose write turned `old` into `new`. The API server credits it before admission.
 pub fn last_writer<'a>(old: Json, new: Json<'a>) -> Option<Manager<'a>> {
     // Others' entries change too when they lose a field, but only the writer's gets a new time.

@@ -23,8 +23,10 @@ pub const DRIFTED: &str = "driftgate.io/drifted";
 pub const KEPT: &str = "driftgate.io/kept";
 pub const UNFREEZE: &str = "driftgate.io/unfreeze";
 
-/// The label of `doctor`'s dry run, and the annotation that answers it.
+/// The label of a dry run that only asks whether driftgate is called, and the annotation that answers it.
 pub const PROBE: &str = "driftgate.io/probe";
+/// The warning that answers it where no patch can.
+pub const PROBE_ANSWER: &str = "driftgate is called";
 
 /// A label or annotation that an object should have, or should not.
 #[derive(Clone, Debug)]

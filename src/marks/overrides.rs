@@ -136,12 +136,15 @@ impl<'a> Overrides<'a> {
         Ok(())
     }
 
-    /// These annotations, and the label that follows from them.
+    /// These annotations, and the label that follows from them. It is `false` for a keep that has ended,
+    /// since the API server takes a keep with no label for one that is in force.
     pub fn marks(self, now: Timestamp) -> impl Iterator<Item = Mark> {
         let annotations = Self::KEYS.into_iter().zip([self.keep, self.keep_until, self.unlock_until, self.reason]);
-        annotations
-            .map(|(key, value)| Mark::annotation(key, value))
-            .chain([Mark::flag(KEPT, self.keep.is_some() && !self.has_expired(now))])
+        annotations.map(|(key, value)| Mark::annotation(key, value)).chain([Mark {
+            section: "labels",
+            key: KEPT,
+            value: self.keep.map(|_| (!self.has_expired(now)).to_string()),
+        }])
     }
 }
 

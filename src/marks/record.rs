@@ -34,6 +34,9 @@ pub struct Entry {
     pub kind: DriftKind,
     /// A user name; for drift that was found later, a field manager, or nothing.
     pub by: String,
+    /// The field manager of a person's edit, unless it is kubectl's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<Timestamp>,
     pub source: Source,
@@ -69,7 +72,7 @@ impl std::fmt::Display for DriftKind {
 impl Entry {
     /// Drift with no known author.
     pub fn found(path: Path, kind: DriftKind) -> Self {
-        Self { path, kind, by: String::new(), at: None, source: Source::Found, moved: None }
+        Self { path, kind, by: String::new(), tool: None, at: None, source: Source::Found, moved: None }
     }
 }
 

@@ -7,8 +7,24 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 pub const MODE: &str = "addonmanager.kubernetes.io/mode";
 pub const CLUSTER_SERVICE: &str = "kubernetes.io/cluster-service";
 
-/// The field manager of `kubectl apply`.
+/// The field managers of `kubectl apply`, and of `kubectl apply --server-side`.
 pub const APPLY: &str = "kubectl-client-side-apply";
+pub const SERVER_SIDE_APPLY: &str = "kubectl";
+
+/// The kinds that every addon manager prunes, from `KUBECTL_PRUNE_WHITELIST` in
+/// <https://github.com/kubernetes/kubernetes/blob/master/cluster/addons/addon-manager/kube-addons.sh>.
+const PRUNED: &str = "ConfigMap CronJob DaemonSet Deployment Endpoints Ingress Job Namespace PersistentVolume \
+                      PersistentVolumeClaim Pod ReplicaSet ReplicationController Secret Service StatefulSet";
+
+pub fn is_labelled(object: Json) -> bool {
+    object.label(MODE).or(object.label(CLUSTER_SERVICE)).is_some()
+}
+
+/// Whether the addon manager is sure to prune a labelled object that its files lack. It looks only in
+/// the namespaces of its own addons, and it can be given more kinds.
+pub fn surely_prunes(id: &ObjectId) -> bool {
+    matches!(id.namespace.as_str(), "" | "kube-system") && PRUNED.split_whitespace().any(|kind| id.is(kind))
+}
 
 /// What the addon manager declares for this object, if it reconciles it.
 pub fn declared(id: &ObjectId, object: Json) -> Option<Declared> {

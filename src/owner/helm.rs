@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    field::{Json, Path},
+    field::{Json, Path, last_written},
     marks::{Origin, Record, STAMP, Stamp},
     policy::Policy,
 };
@@ -15,8 +15,10 @@ pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const FLUX_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
 
-/// After this long, a pending revision is stuck and no longer explains anyone's writes.
-pub const STUCK_AFTER: SignedDuration = SignedDuration::from_hours(1);
+/// For this long, a pending revision alone explains its starter's writes.
+const RECENT: SignedDuration = SignedDuration::from_hours(1);
+/// Helm cleans up right after it has marked a revision as failed.
+const CLEANS_UP_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 /// How many revisions after the last good one count as declared.
 const MAX_ATTEMPTS: usize = 4;
 
@@ -122,6 +124,11 @@ impl Status {
     pub fn is_pending(self) -> bool {
         matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
     }
+
+    /// Whether Helm is at work, or was cut off.
+    pub fn is_busy(self) -> bool {
+        self.is_pending() || self == Self::Uninstalling
+    }
 }
 
 /// Everything needed to fetch one release record, and to tell whether a cached copy is current.
@@ -145,8 +152,9 @@ impl RecordId {
 pub struct Revision {
     pub id: RecordId,
     pub status: Status,
-    /// When the revision began, or its uninstall did.
-    pub since: Option<Timestamp>,
+    pub created: Option<Timestamp>,
+    /// The last change of the record. Helm's label `modifiedAt` does not tell: it keeps its first value.
+    pub written: Option<Timestamp>,
     pub stamp: Option<Stamp>,
 }
 
@@ -159,21 +167,52 @@ impl Revision {
             resource_version: record.meta("resourceVersion").unwrap_or_default().into(),
         };
         let status = serde_json::from_value(record.label("status")?.into()).ok()?;
-        let since = match status {
-            Status::Uninstalling => {
-                record.label("modifiedAt").and_then(|time| Timestamp::from_second(time.parse().ok()?).ok())
-            }
-            _ => record.meta("creationTimestamp").and_then(|time| time.parse().ok()),
-        };
         let is_record = record.label("owner") == Some("helm") && record.meta("name") == Some(&id.name());
-        is_record.then(|| Self { id, status, since, stamp: record.annotation(STAMP).and_then(Stamp::parse) })
+        is_record.then(|| Self {
+            id,
+            status,
+            created: created(record),
+            written: last_written(record),
+            stamp: record.annotation(STAMP).and_then(Stamp::parse),
+        })
+    }
+
+    /// When the revision began, or its uninstall did.
+    pub fn since(&self) -> Option<Timestamp> {
+        if self.status == Status::Uninstalling { self.written } else { self.created }
     }
 
     /// Whether Helm has been at work on it for longer than `limit`.
     pub fn is_stuck(&self, now: Timestamp, limit: SignedDuration) -> bool {
-        (self.status.is_pending() || self.status == Status::Uninstalling)
-            && self.since.is_some_and(|since| now.duration_since(since) > limit)
+        self.status.is_busy() && !is_within(limit, self.since(), now)
     }
+
+    pub fn is_recent(&self, now: Timestamp) -> bool {
+        is_within(RECENT, self.created, now)
+    }
+
+    pub fn was_written_recently(&self, now: Timestamp) -> bool {
+        is_within(RECENT, self.written, now)
+    }
+
+    /// Whether `user` began this install, upgrade or rollback. Nothing shows who began an uninstall.
+    pub fn was_started_by(&self, user: &str) -> bool {
+        self.status.is_pending() && self.stamp.as_ref().is_some_and(|stamp| stamp.by == user)
+    }
+
+    /// Whether the revision has only just ended, and `object` came into being while it ran.
+    pub fn has_just_created(&self, object: Json, now: Timestamp) -> bool {
+        is_within(CLEANS_UP_WITHIN, self.written, now) && self.created <= created(object)
+    }
+}
+
+fn created(object: Json) -> Option<Timestamp> {
+    object.meta("creationTimestamp")?.parse().ok()
+}
+
+/// A time that is not known counts in Helm's favour.
+fn is_within(limit: SignedDuration, time: Option<Timestamp>, now: Timestamp) -> bool {
+    time.is_none_or(|time| now.duration_since(time) <= limit)
 }
 
 /// The revisions of one release, newest first.
@@ -226,25 +265,9 @@ impl History {
         installed[..good.min(MAX_ATTEMPTS)].iter().chain(installed.get(good))
     }
 
-    /// Whether `user` is in the middle of an install, upgrade or rollback.
-    pub fn is_in_flight_by(&self, user: &str, now: Timestamp) -> bool {
-        self.newest().is_some_and(|newest| {
-            newest.status.is_pending()
-                && !newest.is_stuck(now, STUCK_AFTER)
-                && newest.stamp.as_ref().is_none_or(|stamp| stamp.by == user)
-        })
-    }
-
-    /// Whether Helm may be deleting an object, given which revisions list it: it is uninstalling, it is
-    /// moving to a revision without the object, or it is cleaning up after a failed one.
-    pub fn may_delete(&self, now: Timestamp, mut lists: impl FnMut(&Revision) -> bool) -> bool {
-        let in_flight = self.newest().filter(|newest| newest.status.is_pending() && !newest.is_stuck(now, STUCK_AFTER));
-        self.is_uninstalling(now)
-            || in_flight.into_iter().chain(self.declaring().last()).any(|revision| !lists(revision))
-    }
-
-    pub fn is_uninstalling(&self, now: Timestamp) -> bool {
-        self.newest().is_some_and(|newest| newest.status == Status::Uninstalling && !newest.is_stuck(now, STUCK_AFTER))
+    /// The install, upgrade or rollback that is under way, or was cut off.
+    pub fn pending(&self) -> Option<&Revision> {
+        self.newest().filter(|newest| newest.status.is_pending())
     }
 }
 
@@ -264,7 +287,8 @@ mod tests {
             history.extend([Revision {
                 id,
                 status: *status,
-                since: Some(Timestamp::UNIX_EPOCH),
+                created: Some(Timestamp::UNIX_EPOCH),
+                written: Some(Timestamp::UNIX_EPOCH),
                 stamp: Some(Stamp::new("alice".into(), Origin::default())),
             }]);
         }
@@ -285,12 +309,12 @@ mod tests {
     }
 
     #[test]
-    fn a_revision_is_in_flight_for_its_starter_for_an_hour() {
+    fn a_revision_is_recent_for_an_hour_and_knows_its_starter() {
         let history = history(&[Deployed, PendingUpgrade]);
-        let after = |minutes| Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes);
-        assert!(history.is_in_flight_by("alice", after(59)));
-        assert!(!history.is_in_flight_by("bob", after(1)));
-        assert!(!history.is_in_flight_by("alice", after(61)));
+        let (pending, after) =
+            (history.pending().unwrap(), |minutes| Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes));
+        assert!(pending.is_recent(after(59)) && !pending.is_recent(after(61)));
+        assert!(pending.was_started_by("alice") && !pending.was_started_by("bob"));
     }
 
     #[test]

@@ -12,19 +12,27 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     Helm(helm::ReleaseId),
-    Addon,
+    /// A label alone is no addon manager: people also apply such manifests by hand. One `is_known` once
+    /// it has been seen to write.
+    Addon {
+        is_known: bool,
+    },
 }
 
 impl Owner {
     /// As the policy's `owners` and the audit spell it.
     pub fn kind(&self) -> &'static str {
-        if *self == Self::Addon { "addon" } else { "helm" }
+        if self.is_addon() { "addon" } else { "helm" }
+    }
+
+    pub fn is_addon(&self) -> bool {
+        matches!(self, Self::Addon { .. })
     }
 
     pub fn release(&self) -> Option<&helm::ReleaseId> {
         match self {
             Self::Helm(release) => Some(release),
-            Self::Addon => None,
+            Self::Addon { .. } => None,
         }
     }
 }
@@ -33,7 +41,8 @@ impl fmt::Display for Owner {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Helm(release) => write!(out, "Helm release {release}"),
-            Self::Addon => out.write_str("the addon manager"),
+            Self::Addon { is_known: true } => out.write_str("the addon manager"),
+            Self::Addon { is_known: false } => out.write_str("an addon's manifest"),
         }
     }
 }

@@ -57,6 +57,10 @@ impl ObjectId {
         self.kind == kind && self.is_built_in()
     }
 
+    pub fn is_crd(&self) -> bool {
+        self.kind == "CustomResourceDefinition" && self.group == "apiextensions.k8s.io"
+    }
+
     pub fn shape<'a>(&self, object: Json<'a>) -> Shape<'a> {
         Shape::new(object, self.is_built_in())
     }

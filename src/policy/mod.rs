@@ -17,7 +17,10 @@ use crate::field::Path;
 pub const CONFIG_MAP: &str = "driftgate-policy";
 pub const KEY: &str = "policy.yaml";
 
-const ADDON_MANAGERS: [&str; 3] = ["system:addon-manager", "aksService", "minikube"];
+/// The annotation on that ConfigMap by which a replica tells the others who has reconciled addons.
+pub const SEEN_ADDON_MANAGER: &str = "addons.driftgate.io/manager";
+
+const ADDON_MANAGERS: [&str; 2] = ["system:addon-manager", "aksService"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -30,6 +33,8 @@ pub struct Policy {
     storage_namespaces: List<String>,
     allow: List<Allow>,
     rules: List<Rule>,
+    #[serde(skip)]
+    seen_addon_manager: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -113,6 +118,11 @@ impl Policy {
             Some(managers) => managers.iter().any(|manager| manager.matches(user)),
             None => ADDON_MANAGERS.contains(&user),
         }
+    }
+
+    /// Whether an addon manager is known to run in the cluster.
+    pub fn knows_addon_manager(&self) -> bool {
+        self.seen_addon_manager.as_ref().is_some_and(|user| self.is_addon_manager(user))
     }
 
     pub fn storage_namespaces(&self) -> &[String] {

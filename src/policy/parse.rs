@@ -8,7 +8,8 @@ use serde::{
 };
 use wildmatch::WildMatch;
 
-use super::{Allow, AllowKeys, Frozen, Mode, OnUpgrade, OwnerKind, Policy};
+use super::{Allow, AllowKeys, Frozen, KEY, Mode, OnUpgrade, OwnerKind, Policy, SEEN_ADDON_MANAGER};
+use crate::field::Json;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -26,9 +27,10 @@ impl Policy {
         Ok(policy)
     }
 
-    /// Parses the value of the ConfigMap's key, which must be there.
-    pub fn from_config_map(text: Option<&str>) -> Result<Self, PolicyError> {
-        Self::parse(text.ok_or_else(|| PolicyError(format!("the ConfigMap has no key {}", super::KEY)))?)
+    pub fn from_config_map(config_map: Json) -> Result<Self, PolicyError> {
+        let text =
+            config_map.text(&["data", KEY]).ok_or_else(|| PolicyError(format!("the ConfigMap has no key {KEY}")))?;
+        Ok(Self { seen_addon_manager: config_map.annotation(SEEN_ADDON_MANAGER).map(Into::into), ..Self::parse(text)? })
     }
 }
 

@@ -84,9 +84,6 @@ pub struct AuditRecord {
     /// Whether repeats are left out rather than counted, as an owner's retries are.
     #[serde(skip)]
     pub once: bool,
-    /// Whether driftgate must not act until this is stored.
-    #[serde(skip)]
-    pub urgent: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -156,7 +153,6 @@ impl AuditRecord {
             lost: fields.iter().filter(|_| is_reset).filter_map(lost).collect(),
             name: String::new(),
             once: is_reset || verdict == Outcome::Held || matches!(finding.topic, Topic::Frozen { revision: None, .. }),
-            urgent: is_reset && fields.iter().any(|field| matches!(field.fate, Some(Fate::Reset | Fate::Dropped))),
         };
         record.name = record.identity(&fields);
         Some(record)
@@ -186,7 +182,14 @@ impl AuditRecord {
 
 fn outcome(finding: &Finding) -> Option<Outcome> {
     Some(match (&finding.topic, finding.voice) {
-        (Topic::Unkept | Topic::IdleKeep { .. } | Topic::UnknownMark { .. }, _) => return None,
+        (
+            Topic::Unkept
+            | Topic::IdleKeep { .. }
+            | Topic::UnknownMark { .. }
+            | Topic::Prunable
+            | Topic::Unchecked { .. },
+            _,
+        ) => return None,
         (_, Voice::Refuse) => Outcome::Denied,
         (Topic::Met, _) => Outcome::Reset,
         (Topic::Override { .. }, _) | (_, Voice::Overridden) => Outcome::Overridden,

@@ -51,6 +51,7 @@ pub fn lines(findings: &[&Finding], now: Timestamp) -> Vec<String> {
 fn mildness(finding: &Finding, field: Option<&Field>) -> u8 {
     match (&finding.topic, field) {
         (Topic::Frozen { .. }, Some(field)) => u8::from(field.kind != DriftKind::Deleted),
+        (Topic::Unchecked { .. }, _) => 1,
         (_, Some(Field { fate: Some(Fate::Conflicts | Fate::CannotShrink | Fate::RefusesUpgrade), .. })) => 2,
         (_, Some(Field { fate: Some(fate), .. })) if fate.is_loss() => 3,
         _ => 4,
@@ -62,8 +63,11 @@ pub fn fate_phrase(fate: Fate, owner: &Owner) -> &'static str {
     match (fate, owner) {
         (Fate::Kept, _) => "it is kept",
         (Fate::Stays, Owner::Helm(_)) => "it stays through upgrades",
-        (Fate::Stays, Owner::Addon) => "it stays",
+        (Fate::Stays, Owner::Addon { .. }) => "it stays",
         (Fate::Reset | Fate::Overwritten | Fate::Dropped, Owner::Helm(_)) => "the next helm upgrade resets it",
+        (Fate::Reset | Fate::Overwritten | Fate::Dropped | Fate::Reverted, Owner::Addon { is_known: false }) => {
+            "if an addon manager runs here, its next pass reverts it; otherwise the next kubectl apply does"
+        }
         (Fate::Reset | Fate::Overwritten | Fate::Dropped | Fate::Reverted, _) => {
             "its next pass reverts it, within about a minute"
         }
@@ -73,7 +77,10 @@ pub fn fate_phrase(fate: Fate, owner: &Owner) -> &'static str {
         (Fate::RefusesUpgrade, _) => "the next helm upgrade is refused until it is kept or reverted",
         (Fate::Frozen, _) => "it is frozen, so it stays",
         (Fate::ComesBack, Owner::Helm(_)) => "the next helm upgrade brings it back",
-        (Fate::ComesBack, Owner::Addon) => "its next pass brings it back, within about a minute",
+        (Fate::ComesBack, Owner::Addon { is_known: true }) => "its next pass brings it back, within about a minute",
+        (Fate::ComesBack, Owner::Addon { is_known: false }) => {
+            "if an addon manager runs here, its next pass brings it back"
+        }
     }
 }
 
@@ -81,7 +88,18 @@ pub(super) fn statement(finding: &Finding, field: Option<&Field>) -> String {
     let Finding { subject, voice, topic, .. } = finding;
     let object = &subject.target.id;
     match (topic, &subject.owner, field) {
-        (Topic::Edit, Some(owner), Some(field)) => edit(subject, owner, field, *voice),
+        (Topic::Edit | Topic::CrdsFolder, Some(owner), Some(field)) => edit(subject, owner, field, *voice),
+        (Topic::OtherRelease(other), ..) => {
+            let does =
+                if field.is_some_and(|field| field.kind == DriftKind::Deleted) { "deletes" } else { "overwrites" };
+            let edit = subject.owner.as_ref().zip(field).map(|(owner, field)| edit(subject, owner, field, *voice));
+            format!("Helm release {other} lists {object} too, and {does} it. {}", edit.unwrap_or_default())
+        }
+        (Topic::Prunable, ..) => format!(
+            "{object} has the addon manager's label, so unless its own files list it, its next pass {} it. Leave the label out.",
+            if addon::surely_prunes(object) { "prunes" } else { "may prune" }
+        ),
+        (Topic::Unchecked { what, cause }, ..) => format!("{what} could not be checked: {cause}"),
         (Topic::Met | Topic::Held, Some(owner), Some(field)) => format!("{object} of {owner}: {}", met(subject, field)),
         (Topic::Unsettled, Some(owner), Some(field)) => {
             let outcome = if *voice == Voice::Refuse {
@@ -226,7 +244,7 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
         fields.iter().filter(|field| field.fate.is_some_and(test)).map(|field| &field.path).collect::<Vec<_>>()
     };
     let is_delete = fields.iter().any(|field| field.kind == DriftKind::Deleted);
-    let is_addon = subject.owner == Some(Owner::Addon);
+    let is_addon = subject.owner.as_ref().is_some_and(Owner::is_addon);
     let (unkept, mut at_risk) =
         (paths(|fate| fate != Fate::Kept), paths(|fate| !matches!(fate, Fate::Kept | Fate::Stays)));
     at_risk.retain(|path| !is_ownership(path));
@@ -236,22 +254,29 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
     let unlock = || format!("to allow it for an hour: {}", command::unlock(subject, now));
 
     let mut advice = match (topic, voice) {
+        (Topic::CrdsFolder, _) => vec![format!(
+            "helm install applies the crds/ of its chart over {}. To leave it to the release that has it, add: --skip-crds",
+            subject.target.id
+        )],
         (Topic::Edit, Voice::Refuse) if is_delete => vec![unlock()],
         (Topic::Edit, Voice::Refuse) => vec![format!(
             "to allow and keep it, first run: {}",
             command::keep(subject, fields.iter().map(|field| &field.path))
         )],
-        (Topic::Edit, _) if is_delete && is_addon => Vec::new(),
-        (Topic::Edit, _) if is_delete => {
+        (Topic::Edit | Topic::OtherRelease(_), _) if is_delete && is_addon => Vec::new(),
+        (Topic::Edit | Topic::OtherRelease(_), _) if is_delete => {
             vec![format!("to bring it back now: {}", command::driftgate(subject, "revert", &[]))]
         }
         (Topic::Edit, _) if !at_risk.is_empty() && stops_upgrade => vec![keep(&at_risk), revert(&unkept)],
         (Topic::Edit | Topic::Unkept, _) if !at_risk.is_empty() => vec![keep(&at_risk)],
-        (Topic::Edit, _) if !unkept.is_empty() => vec![revert(&unkept)],
+        (Topic::Edit | Topic::OtherRelease(_), _) if !unkept.is_empty() => vec![revert(&unkept)],
         (Topic::Edit | Topic::Held, _) => {
             vec![format!("to stop keeping it: {}", command::unkeep(subject, &paths(|_| true)))]
         }
         (Topic::Unsettled, Voice::Refuse) => vec![keep(&unkept), revert(&unkept)],
+        (Topic::Met, _) if let Some(cause) = &subject.unsaved => {
+            vec![format!("the edits of {} could not be saved, so they are left to Helm: {cause}", subject.target.id)]
+        }
         (Topic::Met, _)
             if fields.iter().any(|field| field.fate.is_some_and(Fate::is_loss)) && !subject.target.id.is("Secret") =>
         {
@@ -271,7 +296,7 @@ fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
     if let (Topic::Frozen { cause: Cause::Regenerated | Cause::UndoesEdit(_), .. }, Voice::Refuse) = (topic, voice) {
         advice.push(keep(&fields.iter().map(|field| &field.path).collect::<Vec<_>>()));
     }
-    if is_addon && matches!(topic, Topic::Edit) {
+    if subject.owner == Some(Owner::Addon { is_known: true }) && matches!(topic, Topic::Edit) {
         advice.extend(addon_advice(subject, fields, is_delete));
     }
     advice.extend(subject.hint.clone().filter(|_| matches!(topic, Topic::Edit) || *voice == Voice::Refuse));

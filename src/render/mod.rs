@@ -48,7 +48,7 @@ pub fn answer(change: &Change, verdict: &Verdict, now: Timestamp) -> Answer {
 /// The answer when driftgate could not decide. It refuses only a write that may undo a keep.
 pub fn fault(change: &Change, cause: &str, fail_closed: bool, now: Timestamp) -> Answer {
     let cause = redact::printable(cause);
-    if fail_closed && !change.is_preview() {
+    if fail_closed && !change.dry_run {
         let message = format!(
             "driftgate: this write may undo a kept edit, and could not be checked: {cause}. Try again, or remove the object's driftgate.io/keep annotation."
         );

@@ -2,12 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::try_join_all;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Fault, Reviewer};
+use super::{Fault, Reviewer, halfway};
 use crate::{
-    cluster::{ReleaseError, Resource},
-    decide::{Change, Facts, Need},
+    cluster::{ApiError, ReleaseError, Resource},
+    decide::{Change, Facts, Kinds, Need, Reading},
     owner::helm::ReleaseId,
 };
 
@@ -41,8 +42,8 @@ impl Reviewer {
             {
                 facts.namespaces.push((name.clone(), Some(namespace)))
             }
-            Need::Release(id) if let Some(Ok(release)) = self.releases.cached(id) => {
-                facts.releases.push((id.clone(), release))
+            Need::Release(id) if let Some(decoded) = self.releases.cached(id) => {
+                facts.releases.push((id.clone(), decoded))
             }
             _ => return false,
         }
@@ -68,20 +69,31 @@ impl Reviewer {
                 facts.namespaces.push((name, namespace.map(|namespace| Arc::new(namespace.object))));
             }
             Need::Release(id) => match self.releases.get(cluster, &id).await {
-                Err(ReleaseError::Gone(_)) if !facts.fresh => facts.refresh(),
-                release => facts.releases.push((id, release?)),
+                Err(ReleaseError::Gone(_)) => facts.refresh(),
+                decoded => facts.releases.push((id, decoded?)),
             },
+            Need::Unreadable(id, error) => return Err(ReleaseError::Unreadable(id.name(), error).into()),
             Need::Incoming(id) => {
-                facts.incoming = Some(self.releases.decode(&id, change.new.ok_or(Fault::Panic)?.to_doc()).await?)
+                let decoded = self.releases.decode(&id, change.new.ok_or(Fault::Panic)?.to_doc()).await;
+                facts.incoming = Some(decoded.map_err(|error| ReleaseError::Unreadable(id.name(), error))?);
+            }
+            Need::Busy(near) => {
+                let mut busy =
+                    try_join_all(near.iter().map(|namespace| cluster.busy_revisions(namespace))).await?.concat();
+                // After the lists, which gives the watches time to catch up.
+                let watched = self.mirrors.busy_revisions().into_iter();
+                busy.extend(watched.filter(|revision| !near.contains(&revision.id.storage.namespace)));
+                facts.busy = Some(busy);
             }
             Need::Parent => {
                 facts.parent = Some(cluster.parent(&change.target, change.scale_of.unwrap_or_default()).await?)
             }
-            Need::Marked { kinds, labels, also } => facts
-                .marked
-                .insert(cluster.labelled(&kinds, labels).await?)
-                .append(&mut cluster.live_versions(&also).await?),
-            Need::Refused(objects) => facts.refused = Some(cluster.live_versions(&objects).await?),
+            Need::Marked { kinds, labels, also } => {
+                facts.marked = Some(self.reported(cluster.read(&kinds, labels, &also, halfway(deadline)).await))
+            }
+            Need::Refused(objects) => {
+                facts.refused = Some(self.reported(cluster.read(&Kinds::new(), &[], &objects, halfway(deadline)).await))
+            }
             Need::Access(access) => {
                 let review = timeout_at(deadline - ACCESS_MARGIN, cluster.may(&change.user, &access)).await;
                 let allowed = review
@@ -91,5 +103,12 @@ impl Reviewer {
             }
         }
         Ok(())
+    }
+
+    fn reported(&self, reading: Reading) -> Reading {
+        for (kind, cause) in &reading.unknown {
+            self.report(&ApiError::new(0, cause).into(), kind);
+        }
+        reading
     }
 }

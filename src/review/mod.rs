@@ -1,11 +1,11 @@
 //! One review from start to end: decide, fetch what is needed, act, and never fail by accident.
 
-mod amend;
+mod act;
 mod fetch;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::try_join_all};
+use futures::FutureExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -14,10 +14,10 @@ use tokio_util::task::TaskTracker;
 use crate::{
     audit::Audit,
     cluster::{ApiError, Cluster, LivePolicy, Mirrors, ReleaseCache, ReleaseError},
-    decide::{Amendment, Change, Facts, Verdict, decide},
+    decide::{Change, Facts, Verdict, decide},
     marks::{Mark, PROBE},
     metrics::Metrics,
-    render::{self, Answer},
+    render::{self, Answer, audit::Outcome},
 };
 
 pub struct Reviewer {
@@ -89,7 +89,7 @@ impl Reviewer {
     pub async fn review(self: &Arc<Self>, change: &Change<'_>, time_allowed: Duration, fail_closed: bool) -> Answer {
         let (now, deadline) =
             (Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(), Instant::now() + time_allowed);
-        if change.dry_run && change.new.is_some_and(|new| new.label(PROBE).is_some()) {
+        if change.is_probe() {
             return render::answer(change, &self.health(), now);
         }
         let attempt =
@@ -107,36 +107,36 @@ impl Reviewer {
         let policy = self.policy.get().ok_or(Fault::NoPolicy)?;
         let mut facts = Facts::new(now, &policy, &self.home);
         self.anticipate(change, &mut facts);
-        let verdict = loop {
-            match decide(change, &facts) {
-                Ok(verdict) => break verdict,
-                Err(need) if self.recall(&need, &mut facts) => {}
-                // Boxed, so that the usual review does not carry the state of a request that it never makes.
-                Err(need) => Box::pin(self.ask(need, change, &mut facts, deadline)).await?,
-            }
-        };
+        let mut verdict = self.decide(change, &mut facts, deadline).await?;
         let mut answer = render::answer(change, &verdict, now);
-        if !change.dry_run {
-            self.act(verdict.amendments, &mut answer).await;
+        if change.dry_run {
+            return Ok(answer);
         }
+        // A value is in the audit before anything is done that loses it.
+        if answer.audit.iter().any(|record| record.verdict == Outcome::Reset) {
+            facts.unsaved = Box::pin(self.save(&answer.audit, halfway(deadline))).await;
+        }
+        if !facts.unsaved.is_empty() {
+            verdict = Box::pin(self.decide(change, &mut facts, deadline)).await?;
+            answer = render::answer(change, &verdict, now);
+        }
+        if answer.refusal.is_none() && (verdict.shows_addon_manager || !verdict.amendments.is_empty()) {
+            let unwritten = Box::pin(self.act(change, verdict, deadline)).await;
+            answer.warnings.splice(..0, unwritten);
+        }
+        answer.audit.iter().for_each(|record| self.audit.record(record));
         Ok(answer)
     }
 
-    /// A write of driftgate's own that fails adds a warning, and leaves the verdict as it is.
-    async fn act(self: &Arc<Self>, amendments: Vec<Amendment>, answer: &mut Answer) {
-        let urgent = || answer.audit.iter().filter(|record| record.urgent);
-        if answer.refusal.is_none() && (urgent().next().is_some() || !amendments.is_empty()) {
-            // A value is in the audit before anything is done that loses it.
-            let faults = match try_join_all(urgent().map(|record| Box::pin(self.audit.store_now(record)))).await {
-                Ok(_) => Box::pin(self.amend(amendments)).await,
-                Err(error) => vec![("the audit".into(), error.into())],
-            };
-            faults.iter().for_each(|(object, fault)| self.report(fault, object));
-            answer
-                .warnings
-                .splice(..0, faults.first().map(|(object, fault)| render::unwritten(object, &fault.to_string())));
+    async fn decide(&self, change: &Change<'_>, facts: &mut Facts<'_>, deadline: Instant) -> Result<Verdict, Fault> {
+        loop {
+            match decide(change, facts) {
+                Ok(verdict) => return Ok(verdict),
+                Err(need) if self.recall(&need, facts) => {}
+                // Boxed, so that the usual review does not carry the state of a request that it never makes.
+                Err(need) => Box::pin(self.ask(need, change, facts, deadline)).await?,
+            }
         }
-        answer.audit.iter().for_each(|record| self.audit.record(record));
     }
 
     fn health(&self) -> Verdict {
@@ -149,4 +149,10 @@ impl Reviewer {
         self.metrics.count_fault(fault.label());
         tracing::warn!(object, cause = fault.to_string(), "fault");
     }
+}
+
+/// A step that hangs leaves the rest of the time to those after it.
+fn halfway(deadline: Instant) -> Instant {
+    let now = Instant::now();
+    now + deadline.saturating_duration_since(now) / 2
 }

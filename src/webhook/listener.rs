@@ -1,10 +1,20 @@
 //! Accepting TLS connections, with limits on how many and how slow.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use axum::Router;
 use futures::TryFutureExt;
 use hyper::{
+    Request,
+    body::Incoming,
     header::{CONNECTION, HeaderValue},
     server::conn::http1,
     service::{Service, service_fn},
@@ -17,6 +27,7 @@ use rustls::ServerConfig;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::Semaphore,
+    task::JoinHandle,
     time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
@@ -37,6 +48,21 @@ pub struct Shutdown {
     pub due: CancellationToken,
 }
 
+/// The other end of a connection. Each request carries it as an extension.
+#[derive(Clone, Default)]
+pub(super) struct Caller(Arc<AtomicBool>);
+
+impl Caller {
+    /// It has shown that it is the API server, so its connection is never closed to make room.
+    pub fn trust(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    fn is_trusted(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
 /// Serves until shutdown is due, and then until the requests in progress are answered.
 pub async fn serve(listener: TcpListener, tls: ServerConfig, router: Router, shutdown: Shutdown) {
     // glibc keeps freed memory up to twice the largest block that it has had back. Below that, it
@@ -44,36 +70,55 @@ pub async fn serve(listener: TcpListener, tls: ServerConfig, router: Router, shu
     drop(std::hint::black_box(Vec::<u8>::with_capacity(super::MAX_REQUEST)));
     let tls = TlsAcceptor::from(Arc::new(tls));
     let (slots, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
+    let mut strangers = VecDeque::<(Caller, JoinHandle<()>)>::new();
     while let Some(accepted) = shutdown.due.run_until_cancelled(listener.accept()).await {
-        match (accepted, slots.clone().try_acquire_owned()) {
-            (Ok((socket, _)), Ok(slot)) => {
-                let connection = connection(socket, tls.clone(), router.clone(), shutdown.clone());
-                connections.spawn(async move {
-                    if let Err(error) = connection.await {
-                        tracing::debug!(%error, "connection ended");
-                    }
-                    drop(slot);
-                });
-            }
-            (Ok(_), Err(_)) => tracing::warn!("closing a connection: {MAX_CONNECTIONS} are open"),
-            (Err(error), _) => {
+        let socket = match accepted {
+            Ok((socket, _)) => socket,
+            Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
             }
+        };
+        // Strangers that hold connections open must not lock the API server out.
+        strangers.retain(|(caller, task)| !caller.is_trusted() && !task.is_finished());
+        if let Some((_, oldest)) = strangers.pop_front_if(|_| slots.available_permits() == 0) {
+            oldest.abort();
+            let _ = oldest.await;
         }
+        let Ok(slot) = slots.clone().try_acquire_owned() else {
+            tracing::warn!("closing a connection: {MAX_CONNECTIONS} are open");
+            continue;
+        };
+        let caller = Caller::default();
+        let connection = connection(socket, caller.clone(), tls.clone(), router.clone(), shutdown.clone());
+        let task = connections.spawn(async move {
+            if let Err(error) = connection.await {
+                tracing::debug!(%error, "connection ended");
+            }
+            drop(slot);
+        });
+        strangers.push_back((caller, task));
     }
     drop(listener);
     connections.close();
     connections.wait().await;
 }
 
-async fn connection(socket: TcpStream, tls: TlsAcceptor, router: Router, shutdown: Shutdown) -> anyhow::Result<()> {
+async fn connection(
+    socket: TcpStream,
+    caller: Caller,
+    tls: TlsAcceptor,
+    router: Router,
+    shutdown: Shutdown,
+) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
     let stream = TokioIo::new(timeout(HANDSHAKE_WITHIN, tls.accept(socket)).await??);
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_FOR).max_buf_size(CONNECTION_BUFFER);
     let router = TowerToHyperService::new(router);
-    let service = service_fn(|request| {
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(caller.clone());
         router.call(request).map_ok(|mut response| {
             if shutdown.announced.is_cancelled() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

@@ -1,9 +1,13 @@
 //! The admission endpoint: routes, limits, and the way from bytes to an answer and back.
 
+mod gate;
 mod listener;
+mod paths;
 pub mod wire;
 
+pub use gate::Gate;
 pub use listener::{Shutdown, serve};
+pub use paths::{Paths, has_paths};
 
 use std::{
     sync::Arc,
@@ -14,9 +18,11 @@ use axum::{
     Router,
     body::{Bytes, HttpBody},
     extract::{Request, State},
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{
+        StatusCode,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
     response::{IntoResponse, Response},
-    routing::post,
 };
 use futures::TryStreamExt;
 use tokio::{
@@ -24,7 +30,8 @@ use tokio::{
     time::timeout,
 };
 
-use crate::review::Reviewer;
+use self::listener::Caller;
+use crate::{marks::PROBE_ANSWER, review::Reviewer};
 
 /// An update carries two objects of up to 3 MiB each.
 const MAX_REQUEST: usize = 8 << 20;
@@ -38,33 +45,60 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
     Mutate,
-    /// The entry with `failurePolicy: Fail`, for writes that may undo a keep.
+    /// The entries with `failurePolicy: Fail`, for writes that may undo a keep.
     MutateKept,
     Validate,
 }
 
+impl Route {
+    const ALL: [Self; 3] = [Self::Mutate, Self::MutateKept, Self::Validate];
+
+    /// The start of its path, which is `/NAME/TOKEN`.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::MutateKept => "mutate-kept",
+            Self::Validate => "validate",
+        }
+    }
+}
+
 struct Webhook {
     reviewer: Arc<Reviewer>,
+    gate: Arc<Gate>,
     bytes_in_flight: Semaphore,
 }
 
-pub fn router(reviewer: Arc<Reviewer>) -> Router {
-    let route = |route| {
-        post(move |State(webhook): State<Arc<Webhook>>, request| async move { webhook.handle(route, request).await })
-    };
+pub fn router(reviewer: Arc<Reviewer>, gate: Arc<Gate>) -> Router {
     Router::new()
-        .route("/mutate", route(Route::Mutate))
-        .route("/mutate-kept", route(Route::MutateKept))
-        .route("/validate", route(Route::Validate))
-        .with_state(Arc::new(Webhook { reviewer, bytes_in_flight: Semaphore::new(MAX_IN_FLIGHT) }))
+        .fallback(async |State(webhook): State<Arc<Webhook>>, request| webhook.handle(request).await)
+        .with_state(Arc::new(Webhook { reviewer, gate, bytes_in_flight: Semaphore::new(MAX_IN_FLIGHT) }))
+}
+
+/// Dropped when the API server hangs up before it has its answer.
+struct Unanswered<'a>(&'a Gate);
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        self.0.expose();
+    }
 }
 
 /// A request that gets no review. The API server then applies the entry's failure policy.
 struct Rejection(StatusCode, String);
 
 impl Webhook {
-    async fn handle(&self, route: Route, request: Request) -> Response {
-        match self.review(route, request).await {
+    /// A stranger gets the same answer whatever it asks, and its body is never read.
+    async fn handle(&self, request: Request) -> Response {
+        let Some(route) = self.route(request.uri().path()).await else {
+            self.reviewer.metrics.strangers.inc();
+            return (StatusCode::NOT_FOUND, [(CONNECTION, "close")]).into_response();
+        };
+        request.extensions().get().inspect(|caller: &&Caller| caller.trust());
+        let unanswered = Unanswered(&self.gate);
+        let result = self.review(route, request).await;
+        std::mem::forget(unanswered);
+        match result {
             Ok(body) => ([(CONTENT_TYPE, "application/json")], body).into_response(),
             Err(Rejection(status, cause)) => {
                 self.reviewer.metrics.count_fault(if status == StatusCode::SERVICE_UNAVAILABLE {
@@ -76,6 +110,12 @@ impl Webhook {
                 (status, format!("driftgate: {cause}\n")).into_response()
             }
         }
+    }
+
+    async fn route(&self, path: &str) -> Option<Route> {
+        let (name, token) = path.strip_prefix('/')?.split_once('/')?;
+        let route = Route::ALL.into_iter().find(|route| route.name() == name)?;
+        self.gate.admits(token).await.then_some(route)
     }
 
     async fn review(&self, route: Route, request: Request) -> Result<Vec<u8>, Rejection> {
@@ -97,9 +137,12 @@ impl Webhook {
         let mut answer = self.reviewer.review(&change, time_allowed, route == Route::MutateKept).await;
         if route == Route::Validate {
             answer.patch.clear();
+            answer.warnings.extend(change.is_probe().then(|| PROBE_ANSWER.into()));
         }
         let response = wire::response(&change, &answer);
-        self.reviewer.metrics.review_seconds.observe(received.elapsed().as_secs_f64());
+        if !change.is_probe() {
+            self.reviewer.metrics.review_seconds.observe(received.elapsed().as_secs_f64());
+        }
         Ok(response)
     }
 

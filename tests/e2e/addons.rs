@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 use sandbox::{Helm, Output, eventually};
 use serde_json::json;
 
-use crate::fixture::Shop;
+use crate::fixture::{self, Shop};
 
 const RECONCILE: &str = "addonmanager.kubernetes.io/mode: Reconcile";
 const REVERTS: &str = "its next pass reverts it";
@@ -238,4 +238,39 @@ fn a_frozen_field_is_reported_in_warn_and_held_in_deny() {
             assert_eq!(shop.field("configmap/dns", "/data/upstream"), "127.0.0.20");
         }
     }
+}
+
+#[test]
+fn a_label_is_no_addon_manager_until_one_is_seen() {
+    let sandbox = fixture::start("policy: {mode: deny}");
+    let shop = Shop::on(&sandbox, Helm::V4, "");
+    let manifest = |name: &str, label: &str, data: &str| {
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}, labels: {{{label}}}}}\ndata: {{{data}}}")
+    };
+    let apply =
+        |data: &str, flags: &str| shop.pipe(&manifest("dns", RECONCILE, data), &format!("kubectl apply -f - {flags}"));
+    let as_minikube = "--as=minikube --as-group=system:masters";
+    for (data, flags) in [("a: x", as_minikube), ("a: x, b: x", ""), ("a: x", ""), ("a: z", as_minikube)] {
+        apply(data, flags).silent();
+    }
+    assert_eq!(shop.field("configmap/dns", "/data"), json!({"a": "z"}));
+    let edit = r#"kubectl patch configmap/dns -p '{"data":{"a":"mine"}}'"#;
+    shop.run(edit).fails_with("if an addon manager runs here, its next pass reverts it");
+    shop.run(&format!("driftgate keep cm/dns data.a; {edit}")).ok();
+    apply("a: z, c: x", "").silent();
+    assert_eq!(shop.field("configmap/dns", "/data"), json!({"a": "mine", "c": "x"}));
+    shop.run("driftgate unkeep cm/dns; driftgate status cm/dns").exits(1).says("if an addon manager runs here");
+    shop.run("kubectl delete configmap/dns").ok().says("if an addon manager runs here, its next pass brings it back");
+
+    // A pass with nothing to change still tries to create its EnsureExists objects.
+    shop.write("addons/seed.yaml", &manifest("seed", "addonmanager.kubernetes.io/mode: EnsureExists", ""));
+    shop.write("addons/real.yaml", &manifest("real", RECONCILE, "a: x"));
+    shop.run("kubectl apply -f addons").silent();
+    shop.addon_pass("addons").silent();
+    sandbox.replicas()[0].kill();
+    sandbox.add_replica(&[]).wait_until_ready();
+    shop.run("sed 's/a: x/a: z/' addons/real.yaml | kubectl apply -f -").fails_with("is set by the addon manager");
+    apply("a: x", "-n kube-system").ok().says("its next pass prunes it");
+    apply("a: x", "").ok().says("its next pass may prune it");
+    shop.addon_pass("addons").silent().says("configmap/dns pruned");
 }

@@ -323,3 +323,26 @@ fn a_slip_of_the_finger_is_named_and_never_passes_for_success() {
         shop.run(command).exits(code).says(says);
     }
 }
+
+#[test]
+fn the_cluster_and_the_user_are_found_as_kubectl_finds_them() {
+    let shop = Shop::installed(Helm::V4, "");
+    shop.write("blank", "apiVersion: v1\nkind: Config\ncurrent-context: ''\n");
+    shop.write("broken", "clusters: [token-123");
+    for list in ["missing:$KUBECONFIG", ":$KUBECONFIG:missing:", "blank:/dev/null:$KUBECONFIG"] {
+        shop.run(&format!("export KUBECONFIG={list}; kubectl get configmap/web; driftgate status web"))
+            .ok()
+            .says("No drift");
+    }
+    shop.run("mkdir .kube; cp $KUBECONFIG .kube/config; HOME=$PWD KUBECONFIG= driftgate status web").ok();
+    shop.run("KUBECONFIG=broken:$KUBECONFIG driftgate status web")
+        .exits(2)
+        .says("cannot load the kubeconfig")
+        .lacks("token-123");
+    shop.run("driftgate status web --kubeconfig missing").exits(2).says("cannot load the kubeconfig");
+    shop.run("KUBECONFIG=missing driftgate status web").exits(2).says("found no usable kubeconfig");
+
+    shop.run("driftgate status web --as carol").exits(2).says(r#"User "carol" cannot list"#);
+    shop.run("driftgate keep cm/web --as carol --as-group system:masters --as-uid 7").ok();
+    assert_eq!(shop.audited("overridden")[0]["user"], "carol");
+}

@@ -298,3 +298,26 @@ fn an_edit_is_audited_in_all_four_places() {
     );
     assert!(cluster().replicas()[0].metric(r#"driftgate_verdicts_total{verdict="denied"}"#) >= 1.0);
 }
+
+#[test]
+fn a_stale_write_gets_the_api_servers_conflict_and_no_audit() {
+    for labels in ["mode=deny", ""] {
+        let shop = Shop::installed(Helm::V4, labels);
+        let scale = format!("/apis/apps/v1/namespaces/{}/deployments/web/scale", shop.namespace);
+        shop.run(&format!("kubectl get configmap/web -o yaml > stale.yaml; kubectl get --raw {scale} > scale.json"))
+            .ok();
+        shop.run("helm upgrade web ./web --set config.color=red --set replicas=2").silent();
+        for write in [
+            "kubectl replace -f stale.yaml".into(),
+            format!("kubectl replace --raw {scale} -f scale.json"),
+            r#"kubectl patch configmap/web -p '{"metadata":{"resourceVersion":"1"},"data":{"size":"large"}}'"#.into(),
+        ] {
+            shop.run(&write).fails_with("(Conflict)").lacks("driftgate");
+        }
+        assert_eq!(shop.audited("denied").len() + shop.audited("warned").len(), 0);
+
+        // Version 0 is no stale one: the API server takes it for "any".
+        let unconditional = r#"sed 's/resourceVersion: .*/resourceVersion: "0"/' stale.yaml | kubectl replace -f -"#;
+        shop.run(unconditional).says("data.color is set by Helm release");
+    }
+}

@@ -121,9 +121,27 @@ fn with_no_replica_answering_only_a_write_that_would_undo_a_keep_fails() {
     for shop in [&kept3, &kept4] {
         shop.run(&format!("driftgate keep deploy/web; {EDIT}; helm upgrade web ./web")).ok();
     }
+    // A keep that the chart declares, and one that has ended.
+    let [declared, ended] = [(); 2].map(|()| Shop::on(&sandbox, Helm::V3, ""));
+    declared.run("sed -i '0,/^  name: web/s//&\\n  annotations: {driftgate.io\\/keep: spec.replicas}/' web/templates/web.yaml; helm install web ./web").silent();
+    declared.run("kubectl autoscale deployment/web --min=3 --max=5").ok();
+    eventually("the autoscaler scales", || declared.field("deployment/web", "/spec/replicas") == 3);
+    ended.run("helm install web ./web; kubectl annotate deployment/web driftgate.io/keep=all driftgate.io/keep-until=2020-01-01T00:00:00Z").silent();
     sandbox.replicas()[0].kill();
     sandbox.disconnect();
 
+    declared.run("helm upgrade web ./web").fails_with("kept.driftgate.io");
+    assert_eq!(declared.field("deployment/web", "/spec/replicas"), 3);
+    ended.run("helm upgrade web ./web --set image=web:2").unchecked();
+    ended
+        .run(r#"kubectl annotate cm/web driftgate.io/keep=edits; kubectl patch cm/web -p '{"data":{"color":"red"}}'"#)
+        .unchecked();
+    ended.run("helm upgrade web ./web").fails_with("kept.driftgate.io");
+
+    let flux =
+        "helm get manifest web | kubectl apply --server-side --force-conflicts --field-manager=helm-controller -f -";
+    kept4.run(&format!("{flux} --dry-run=server")).unchecked();
+    kept4.run(flux).fails_with("kept.driftgate.io");
     for shop in [&kept3, &kept4] {
         shop.run("helm upgrade web ./web").fails_with("kept.driftgate.io");
         assert_eq!(shop.container("/image"), "by-hand");

@@ -6,6 +6,7 @@ use std::{
         LazyLock,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 use driftgate::{
@@ -13,8 +14,10 @@ use driftgate::{
     decide::Target,
     field::Doc,
 };
-use sandbox::{Helm, Output, Sandbox, Shell, eventually, project};
+use sandbox::{Helm, NAMESPACE, Output, Replica, Sandbox, Shell, eventually, project};
 use serde_json::Value;
+
+pub const MONTHS: Duration = Duration::from_hours(100 * 24);
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_driftgate");
 
@@ -50,6 +53,19 @@ pub fn start(values: &str) -> Sandbox {
     sandbox
 }
 
+/// The start of a command that calls a replica's admission port, and prints the status after the answer.
+pub fn curl(shell: &Shell, replica: &Replica, path: &str) -> String {
+    shell
+        .run(&format!(
+            "kubectl get secret/driftgate-ca -n {NAMESPACE} -o jsonpath='{{.data.ca\\.crt}}' | base64 -d > ca.crt"
+        ))
+        .ok();
+    let (host, address) = (format!("driftgate.{NAMESPACE}.svc"), replica.address);
+    format!(
+        "curl -sS --noproxy '*' --cacert ca.crt --connect-to {host}:443:{address} -w '%{{http_code}}' 'https://{host}{path}'"
+    )
+}
+
 /// A shell in a new namespace, with the test chart in `./web`.
 #[derive(Clone)]
 pub struct Shop(pub Shell);
@@ -83,6 +99,13 @@ impl Shop {
             )
             .ok();
         Self(shell)
+    }
+
+    /// The same with the release as old as real ones are.
+    pub fn aged(helm: Helm, labels: &str) -> Self {
+        let shop = Self::installed(helm, labels);
+        shop.age("web", MONTHS);
+        shop
     }
 
     /// The same namespace as another user, who may do anything in it but override driftgate.

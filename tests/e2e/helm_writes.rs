@@ -2,7 +2,7 @@
 
 use sandbox::{Helm, Process, eventually};
 
-use crate::fixture::Shop;
+use crate::fixture::{MONTHS, Shop};
 
 on_both_helms!(
     a_release_goes_through_its_whole_life,
@@ -18,12 +18,12 @@ pub fn force(helm: Helm) -> &'static str {
     if helm == Helm::V3 { "--force" } else { "--force-replace --server-side=false" }
 }
 
-const EXTRA: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: extra}";
+pub const EXTRA: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: extra}";
 /// Helm writes Services after ConfigMaps and Deployments after Services, so this fails half way.
-const INVALID: &str = "--set replicas=-1";
+pub const INVALID: &str = "--set replicas=-1";
 
 fn a_release_goes_through_its_whole_life(helm: Helm) {
-    let shop = Shop::installed(helm, "mode=deny");
+    let shop = Shop::aged(helm, "mode=deny");
     shop.write("extra.yaml", EXTRA);
     for command in [
         "helm upgrade web ./web --set image=web:2 --set widget.color=red --set-file extra=extra.yaml".into(),
@@ -149,6 +149,11 @@ pub fn get_stuck(shop: &Shop) {
 fn a_stuck_release_is_still_guarded_and_can_be_repaired(helm: Helm) {
     let shop = Shop::installed(helm, "mode=deny");
     get_stuck(&shop);
+    shop.tenant("carol")
+        .run("kubectl set image deployment/web app=web:9 --field-manager=helm")
+        .fails_with("denies this edit");
+    shop.age("web", MONTHS);
+    shop.run("kubectl set image deployment/web app=web:9 --field-manager=dashboard").fails_with("denies this edit");
     shop.run("kubectl scale deployment/web --replicas=5").fails_with("denies this edit");
     shop.run("kubectl delete service/web").fails_with("denies this delete");
     shop.tenant("bob")

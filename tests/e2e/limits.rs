@@ -1,6 +1,6 @@
 //! Input at and past the limits, sent to a replica that must stay under its memory limit.
 
-use sandbox::{Helm, NAMESPACE, eventually};
+use sandbox::{Helm, eventually};
 use serde_json::json;
 
 use crate::fixture::{self, Shop};
@@ -9,22 +9,18 @@ use crate::fixture::{self, Shop};
 fn bad_input_is_survived_within_128_mib() {
     let sandbox = fixture::start("policy: {mode: deny}");
     let (shop, replica) = (Shop::on(&sandbox, Helm::V4, ""), sandbox.replicas().remove(0));
-    shop.run(&format!("helm install web ./web; kubectl get secret/driftgate-ca -n {NAMESPACE} -o jsonpath='{{.data.ca\\.crt}}' | base64 -d > ca.crt")).silent();
-    let host = format!("driftgate.{NAMESPACE}.svc");
-    let curl = format!(
-        "curl -sS --noproxy '*' --cacert ca.crt --connect-to {host}:443:{} https://{host}/mutate -w '%{{http_code}}'",
-        replica.address
-    );
-    let post = |body: &str| shop.run(&format!("{{ {body}; }} > body; {curl} --data-binary @body"));
+    shop.run("helm install web ./web").silent();
+    let curl = || fixture::curl(&shop, &replica, &sandbox.admission_path());
+    let post = |body: &str| shop.run(&format!("{{ {body}; }} > body; {} --data-binary @body", curl()));
 
     post("head -c 10000 /dev/urandom").says("no AdmissionReview").says("400");
     post("head -c 64000000 /dev/zero").says("at most 8 MiB").says("413");
     post(r#"echo -n '{"request":{"object":'; head -c 1000000 /dev/zero | tr '\0' '['"#).says("no AdmissionReview");
-    shop.run(&format!("{curl} -H 'Content-Length: 100' --data-binary short"))
+    shop.run(&format!("{} -H 'Content-Length: 100' --data-binary short", curl()))
         .says("the body did not arrive")
         .says("408");
     shop.write("wide", &format!(r#"{{"request":{{"object":[{}1]}}}}"#, "999,".repeat(2_000_000)));
-    shop.run(&format!("for n in $(seq 12); do {curl} --data-binary @wide & done; wait")).says("no AdmissionReview");
+    shop.run(&format!("for n in $(seq 12); do {} --data-binary @wide & done; wait", curl())).says("no AdmissionReview");
 
     let bomb = r#"echo -n '{"manifest":"'; head -c 500000000 /dev/zero | tr '\0' a"#;
     for (content, cause) in [("echo junk", "is not base64 of gzipped JSON"), (bomb, "decompresses to more than 24 MiB")]

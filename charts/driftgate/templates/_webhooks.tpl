@@ -18,18 +18,25 @@ ways:
 {{- with .annotation }} && oldObject.metadata.?annotations[?'{{ . }}'].hasValue(){{ end }})
 {{- end }}
 
-{{/* CEL: a write to a kept object that may be its owner's. */}}
+{{/*
+CEL: a write that may be the owner's, to an object with a keep. A keep has no label until driftgate sees a write,
+and the label is false once it has ended. A dry run undoes nothing.
+*/}}
 {{- define "driftgate.mayUndoKeep" -}}
-{{- $managers := list "system:addon-manager" "aksService" "minikube" -}}
-{{- if not (kindIs "invalid" (.Values.policy | default dict).addonManagers) }}{{ $managers = toStrings .Values.policy.addonManagers }}{{ end -}}
-{{- $applied := "metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration']" -}}
-({{ include "driftgate.shows" (dict "label" "driftgate.io/kept" "annotation" "driftgate.io/keep") }} && has(request.options) && has(request.options.fieldManager) && (
-{{- /**/ -}} !request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager == 'kubectl-client-side-apply'
-{{- /**/}} && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
-{{- /**/}} && (request.userInfo.username in {{ toJson $managers }} || object.{{ $applied }} == oldObject.{{ $applied }}))))
+(oldObject.metadata.?annotations[?'driftgate.io/keep'].hasValue() && {{ include "driftgate.keptLabel" . }} != 'false'
+{{- /**/}} && !(has(request.dryRun) && request.dryRun) && has(request.options) && has(request.options.fieldManager)
+{{- /**/}} && (!request.options.fieldManager.startsWith('kubectl') || (request.options.fieldManager in ['kubectl-client-side-apply', 'kubectl']
+{{- /**/}} && !oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())))
 {{- end }}
 
-{{/* What every entry has. Takes root, path, and optionally timeout and failurePolicy. */}}
+{{- define "driftgate.keptLabel" -}}
+oldObject.metadata.?labels[?'driftgate.io/kept'].orValue('')
+{{- end }}
+
+{{/*
+What every entry has. Takes root, and optionally timeout and failurePolicy. The server fills in the path, which is
+a secret.
+*/}}
 {{- define "driftgate.entry" -}}
 {{- $values := .root.Values -}}
 admissionReviewVersions: [v1]
@@ -37,7 +44,7 @@ sideEffects: NoneOnDryRun
 failurePolicy: {{ .failurePolicy | default $values.webhook.failurePolicy }}
 timeoutSeconds: {{ .timeout | default $values.webhook.timeoutSeconds }}
 clientConfig:
-  service: {name: driftgate, namespace: {{ .root.Release.Namespace | quote }}, port: {{ $values.service.port }}, path: {{ .path }}}
+  service: {name: driftgate, namespace: {{ .root.Release.Namespace | quote }}, port: {{ $values.service.port }}}
   {{- if eq $values.certificates.mode "secret" }}
   caBundle: {{ required "certificates.caBundle is required with certificates.mode=secret" $values.certificates.caBundle | b64enc }}
   {{- end }}
@@ -76,7 +83,7 @@ Kubernetes' own controllers, by name: other programs, Helm operators among them,
     || request.userInfo.username.matches('^system:serviceaccount:kube-system:(({{ join "|" $controllers }})-controller|{{ join "|" $accounts }})$'))
 {{- end }}
 
-{{/* One entry for each way. Takes root, path, operation and optionally except, a CEL expression. */}}
+{{/* One entry for each way. Takes root, operation and optionally except, a CEL expression. */}}
 {{- define "driftgate.objectEntries" -}}
 {{- $earlier := compact (list .except) }}
 {{- range (include "driftgate.ways" . | fromYaml).ways }}
@@ -91,6 +98,33 @@ Kubernetes' own controllers, by name: other programs, Helm operators among them,
       expression: >-
         {{ include "driftgate.shows" . }}{{ range $earlier }} && !{{ . }}{{ end }}
 {{- $earlier = append $earlier (include "driftgate.shows" .) }}
+{{- end }}
+{{- end }}
+
+{{/* An entry that fails closed. Takes root, name, the selector's expressions, and condition, a CEL expression. */}}
+{{- define "driftgate.keptEntry" -}}
+- name: {{ .name }}
+  {{- include "driftgate.entry" (dict "root" .root "failurePolicy" "Fail") | nindent 2 }}
+  rules:
+    - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+  objectSelector:
+    matchExpressions: [{{ .selector }}]
+  {{- include "driftgate.scope" .root | nindent 2 }}
+    - name: may-undo-a-keep
+      expression: >-
+        {{ include "driftgate.mayUndoKeep" . }} && {{ .condition }}
+{{- end }}
+
+{{/* One for keeps that have their label, and one for each way for those that do not, such as a chart's own. */}}
+{{- define "driftgate.keptEntries" -}}
+{{- $label := include "driftgate.keptLabel" . }}
+{{ include "driftgate.keptEntry" (dict "root" . "name" "kept.driftgate.io" "selector" "{key: driftgate.io/kept, operator: Exists}" "condition" (printf "%s != ''" $label)) }}
+{{- $earlier := printf "%s == ''" $label }}
+{{- range (include "driftgate.ways" . | fromYaml).ways }}
+{{- $selector := printf "{key: %s, operator: Exists}" .label }}
+{{- $shows := include "driftgate.shows" . }}
+{{ include "driftgate.keptEntry" (dict "root" $ "name" (printf "%s.kept.driftgate.io" .name) "selector" $selector "condition" (printf "%s && %s" $earlier $shows)) }}
+{{- $earlier = printf "%s && !%s" $earlier $shows }}
 {{- end }}
 {{- end }}
 

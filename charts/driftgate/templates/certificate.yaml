@@ -11,3 +11,15 @@ spec:
   {{- $_ := required "certificates.issuerRef.name is required with certificates.mode=cert-manager" .Values.certificates.issuerRef.name }}
   issuerRef: {{ toJson .Values.certificates.issuerRef }}
 {{- end }}
+{{- with .Values.certificates.clientCA }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: driftgate-client-ca
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "driftgate.labels" $ | nindent 4 }}
+data:
+  ca.crt: {{ quote . }}
+{{- end }}

@@ -1,4 +1,5 @@
 {{- $files := ne .Values.certificates.mode "managed" -}}
+{{- $clientCA := .Values.certificates.clientCA -}}
 {{- if and .Values.hostNetwork (eq (int .Values.port) 10250) }}{{ fail "with hostNetwork, set port to one other than the kubelet's 10250" }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -16,7 +17,9 @@ spec:
     metadata:
       labels:
         {{- include "driftgate.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- /* The server reads the client CA at its start, so a new one must replace the pods. */}}
+      {{- $checksum := ternary (dict "checksum/client-ca" (sha256sum (toString $clientCA))) dict (not (empty $clientCA)) }}
+      {{- with merge $checksum .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
@@ -60,6 +63,9 @@ spec:
             - --tls-cert-file=/tls/tls.crt
             - --tls-key-file=/tls/tls.key
             {{- end }}
+            {{- if $clientCA }}
+            - --client-ca-file=/client-ca/ca.crt
+            {{- end }}
           ports:
             - {name: webhook, containerPort: {{ .Values.port }}}
             - {name: ops, containerPort: {{ .Values.opsPort }}}
@@ -74,13 +80,24 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- if $files }}
+      {{- if or $files $clientCA }}
           volumeMounts:
+            {{- if $files }}
             - {name: tls, mountPath: /tls, readOnly: true}
+            {{- end }}
+            {{- if $clientCA }}
+            - {name: client-ca, mountPath: /client-ca, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $files }}
         - name: tls
           secret: {secretName: {{ .Values.certificates.secretName | quote }}}
-          {{- end }}
+        {{- end }}
+        {{- if $clientCA }}
+        - name: client-ca
+          configMap: {name: driftgate-client-ca}
+        {{- end }}
+      {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -4,27 +4,18 @@ kind: MutatingWebhookConfiguration
 metadata:
   {{- include "driftgate.configurationMetadata" . | nindent 2 }}
 webhooks:
-  {{- include "driftgate.objectEntries" (dict "root" . "path" "/mutate" "operation" "UPDATE" "except" $mayUndoKeep) | trim | nindent 2 }}
+  {{- include "driftgate.objectEntries" (dict "root" . "operation" "UPDATE" "except" $mayUndoKeep) | trim | nindent 2 }}
   {{- if $mayUndoKeep }}
-  - name: kept.driftgate.io
-    {{- include "driftgate.entry" (dict "root" . "path" "/mutate-kept" "failurePolicy" "Fail") | nindent 4 }}
-    rules:
-      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
-    objectSelector:
-      matchExpressions: [{key: driftgate.io/kept, operator: Exists}]
-    {{- include "driftgate.scope" . | nindent 4 }}
-      - name: may-undo-a-keep
-        expression: >-
-          {{ $mayUndoKeep }}
+  {{- include "driftgate.keptEntries" . | trim | nindent 2 }}
   {{- end }}
   # A Scale has no labels to select by.
   - name: scale.driftgate.io
-    {{- include "driftgate.entry" (dict "root" . "path" "/mutate") | nindent 4 }}
+    {{- include "driftgate.entry" (dict "root" .) | nindent 4 }}
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*/scale"]}
     {{- include "driftgate.scope" . | nindent 4 }}
   - name: releases.driftgate.io
-    {{- include "driftgate.entry" (dict "root" . "path" "/mutate" "timeout" .Values.webhook.releaseTimeoutSeconds) | nindent 4 }}
+    {{- include "driftgate.entry" (dict "root" . "timeout" .Values.webhook.releaseTimeoutSeconds) | nindent 4 }}
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps]}
     objectSelector:
@@ -39,9 +30,9 @@ kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "driftgate.configurationMetadata" . | nindent 2 }}
 webhooks:
-  {{- include "driftgate.objectEntries" (dict "root" . "path" "/validate" "operation" "DELETE") | trim | nindent 2 }}
+  {{- include "driftgate.objectEntries" (dict "root" . "operation" "DELETE") | trim | nindent 2 }}
   - name: namespaces.driftgate.io
-    {{- include "driftgate.entry" (dict "root" . "path" "/validate") | nindent 4 }}
+    {{- include "driftgate.entry" (dict "root" .) | nindent 4 }}
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [namespaces]}
     {{- include "driftgate.scope" . | nindent 4 }}
@@ -51,9 +42,27 @@ webhooks:
           oldObject == null ? object.{{ $unlock }}.hasValue() :
           (object.{{ $unlock }} != oldObject.{{ $unlock }} || object.metadata.?labels != oldObject.metadata.?labels)
           {{- range (include "driftgate.ways" . | fromYaml).ways }} && !{{ include "driftgate.shows" . }}{{ end }}
+  # These only warn, and notice the addon manager: on each pass it tries to create its EnsureExists objects.
+  {{- $earlier := "" }}
+  {{- range (include "driftgate.ways" . | fromYaml).ways }}
+  {{- if has .name (list "addon" "cluster-service") }}
+  - name: new-{{ .name }}.driftgate.io
+    {{- include "driftgate.entry" (dict "root" $ "failurePolicy" "Ignore") | nindent 4 }}
+    rules:
+      - {operations: [CREATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: {{ .label }}, operator: Exists}{{ $earlier }}]
+    {{- include "driftgate.scope" $ | nindent 4 }}
+      - name: applied-or-ensured
+        expression: >-
+          object.metadata.?annotations[?'{{ .annotation }}'].hasValue()
+          || object.metadata.?labels[?'addonmanager.kubernetes.io/mode'].orValue('') == 'EnsureExists'
+  {{- $earlier = printf ", {key: %s, operator: DoesNotExist}" .label }}
+  {{- end }}
+  {{- end }}
   # Never fails closed: replicas without a valid policy stay unready, and the fix must get through.
   - name: policy.driftgate.io
-    {{- include "driftgate.entry" (dict "root" . "path" "/validate" "failurePolicy" "Ignore") | nindent 4 }}
+    {{- include "driftgate.entry" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}
     namespaceSelector:

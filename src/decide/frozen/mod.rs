@@ -174,7 +174,7 @@ pub(super) fn in_upgrade(guard: &Guard, deployed: &Release, keep: Option<&Keep>,
         let thawed = guard.settings.thaw.iter().any(|path| path.covers(&Path::of(&["metadata", "name"])));
         let moved = Moved { field: Field::whole_object(), lost: vec![id.name.clone()], gained: Vec::new() };
         return Vec::from_iter(
-            (is_irreplaceable(before) && !thawed)
+            (is_irreplaceable(before) && !thawed && incoming.unreadable.is_none())
                 .then(|| (moved.field.clone(), Cause::of(&moved, id, deployed, incoming))),
         );
     };
@@ -202,7 +202,7 @@ pub(super) fn in_upgrade(guard: &Guard, deployed: &Release, keep: Option<&Keep>,
 fn is_irreplaceable(object: &Declared) -> bool {
     let (id, manifest) = (&object.id, object.json());
     let holds_state = ["PersistentVolumeClaim", "StatefulSet", "Namespace"].iter().any(|kind| id.is(kind))
-        || (id.kind == "CustomResourceDefinition" && id.group == "apiextensions.k8s.io")
+        || id.is_crd()
         || (id.is("Service") && manifest.text(&["spec", "type"]) == Some("LoadBalancer"));
     holds_state && manifest.annotation("helm.sh/resource-policy") != Some("keep")
 }

@@ -8,7 +8,10 @@ mod upgrade;
 use std::collections::BTreeMap;
 
 use self::{settle::settle, stamp::stamp, upgrade::Upgrade};
-use super::{Access, Change, Decision, Facts, Fate, Guard, Live, Need, Ownership, Target, Verdict, meeting::Meeting};
+use super::{
+    Access, Change, Decision, Facts, Fate, Finding, Guard, Live, Need, Ownership, Target, Topic, Verdict, Voice,
+    meeting::Meeting,
+};
 use crate::{
     field::Json,
     marks::{KEEP, Record},
@@ -25,7 +28,7 @@ pub(super) fn decide(change: &Change, facts: &Facts, revision: &Revision, old: O
     match old {
         Some(old) if revision.status != Status::Deployed || !was_upgrading(old) => Ok(Verdict::preserving(change)),
         _ if !facts.fresh => Err(Need::Fresh),
-        Some(_) => Ok(Verdict { marks: Verdict::preserving(change).marks, ..settle(change, facts, revision)? }),
+        Some(_) => Ok(Verdict { marks: Verdict::preserving(change).marks, ..settle(facts, revision)? }),
         None => begin(change, facts, revision, new),
     }
 }
@@ -38,8 +41,20 @@ fn begin(change: &Change, facts: &Facts, revision: &Revision, record: Json) -> D
     let incoming = facts.incoming.as_deref().ok_or_else(|| Need::Incoming(revision.id.clone()))?;
     let history = facts.history(&revision.id.storage)?;
     let marks = Vec::from_iter(stamp(change.user.username, facts, revision, history, incoming)?);
-    let upgrade = is_upgrading(revision).then(|| Upgrade::new(facts, revision, record, incoming, history)?.judge());
-    Ok(Verdict { marks, ..upgrade.transpose()?.unwrap_or_default() })
+    let mut verdict = Verdict::default();
+    if is_upgrading(revision) {
+        verdict = Upgrade::new(facts, revision, record, incoming, history)?.judge()?;
+    }
+    let unreadable = incoming
+        .unreadable
+        .iter()
+        .map(|error| (format!("a part of revision {}", revision.id.number), error.to_string()));
+    let unlisted = facts.marked.iter().flat_map(|marked| &marked.unknown);
+    let unlisted = unlisted.map(|(kind, cause)| (format!("drift in objects of kind {kind}"), cause.clone()));
+    for (what, cause) in unreadable.filter(|_| !marks.is_empty()).chain(unlisted) {
+        verdict.findings.push(Finding::plain(&change.target, Voice::Warn, Topic::Unchecked { what, cause }));
+    }
+    Ok(Verdict { marks, ..verdict })
 }
 
 fn guard<'a>(
@@ -79,6 +94,7 @@ fn marked<'a>(
     let marked =
         facts.marked.as_ref().ok_or_else(|| Need::Marked { kinds: kinds(), labels: marks, also: declaring_keeps() })?;
     Ok(marked
+        .found
         .iter()
         .filter(|(_, live)| belongs(live))
         .filter_map(|(id, live)| release.find(id).map(|_| (id, live)))

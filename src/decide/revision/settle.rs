@@ -2,16 +2,16 @@
 
 use super::{guard, marked, require_patch_right};
 use crate::{
-    decide::{Amendment, Change, Decision, Facts, Fate, Topic, Verdict, Voice, drift, meeting::Meeting},
+    decide::{Amendment, Decision, Facts, Fate, Topic, Verdict, Voice, drift, meeting::Meeting},
     marks::{DRIFTED, Overrides, Record},
     owner::helm::Revision,
 };
 
-/// Values come from the stored record, never from the request, which nothing authenticates.
-pub(super) fn settle(change: &Change, facts: &Facts, revision: &Revision) -> Decision {
+/// Values come from the stored record, which is the one that the upgrade was judged by.
+pub(super) fn settle(facts: &Facts, revision: &Revision) -> Decision {
     let mut verdict = Verdict::default();
     let history = facts.history(&revision.id.storage)?;
-    let Some(stored) = history.newest().filter(|_| history.is_in_flight_by(change.user.username, facts.now)) else {
+    let Some(stored) = history.pending().filter(|pending| pending.id.number == revision.id.number) else {
         return Ok(verdict);
     };
     let release = facts.release(&stored.id)?;

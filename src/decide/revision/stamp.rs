@@ -43,8 +43,9 @@ fn origin(
         .revisions()
         .last()
         .filter(|first| first.id.number == 1)
-        .map(|first| facts.release(&first.id))
-        .transpose()?;
+        .map(|first| facts.readable(&first.id))
+        .transpose()?
+        .flatten();
     Ok(Origin { by: None, at: incoming.first_deployed, chart: first.map(|first| first.chart.clone()) })
 }
 

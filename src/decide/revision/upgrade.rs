@@ -38,13 +38,19 @@ impl<'a> Upgrade<'a> {
         incoming: &'a Release,
         history: &History,
     ) -> Result<Self, Need> {
-        let earlier = history.declaring().map(|revision| facts.release(&revision.id));
-        let deployed = history.deployed().filter(|_| revision.status == Status::PendingUpgrade);
+        let mut releases = vec![incoming];
+        for earlier in history.declaring() {
+            releases.extend(facts.readable(&earlier.id)?);
+        }
+        let deployed = match history.deployed() {
+            Some(deployed) if revision.status == Status::PendingUpgrade => facts.readable(&deployed.id)?,
+            _ => None,
+        };
         Ok(Self {
             facts,
             number: revision.id.number,
-            releases: [Ok(incoming)].into_iter().chain(earlier).collect::<Result<_, _>>()?,
-            deployed: deployed.map(|deployed| facts.release(&deployed.id)).transpose()?,
+            releases,
+            deployed,
             unlocked: facts
                 .namespace(&incoming.id.namespace)?
                 .is_some_and(|namespace| Overrides::of(namespace).is_unlocked(facts.now)),
@@ -76,7 +82,7 @@ impl<'a> Upgrade<'a> {
                     .facts
                     .refused
                     .as_ref()
-                    .and_then(|refused| refused.get(&declared.id).or(refused.get(&cluster_scoped)));
+                    .and_then(|refused| refused.found.get(&declared.id).or(refused.found.get(&cluster_scoped)));
                 self.freeze(
                     &guard,
                     Overrides::of(live.map_or(guard.ownership.declared[0].json(), |live| live.object.json())),

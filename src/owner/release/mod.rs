@@ -35,6 +35,9 @@ pub enum DecodeError {
     Manifest(usize),
 }
 
+/// A record's content, or why there is none.
+pub type Decoded = Result<Arc<Release>, DecodeError>;
+
 #[derive(Debug)]
 pub struct Release {
     pub id: ReleaseId,
@@ -44,6 +47,8 @@ pub struct Release {
     pub values: Option<Doc>,
     pub defaults: Option<Doc>,
     pub first_deployed: Option<Timestamp>,
+    /// Whether this revision was ever deployed, as opposed to failed or pending.
+    pub went_through: bool,
     /// Whether Helm writes this release by server-side apply.
     pub server_side: bool,
     /// The first document that could not be read. An object that is not found may be in there.
@@ -87,6 +92,7 @@ struct ChartName {
 #[serde(default)]
 struct Info {
     first_deployed: String,
+    status: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -146,6 +152,7 @@ impl Release {
             values: stored.config.map(|values| values.json().to_doc()),
             defaults: stored.chart.values.map(|values| values.json().to_doc()),
             first_deployed: stored.info.first_deployed.parse().ok(),
+            went_through: matches!(stored.info.status.as_str(), "deployed" | "superseded" | "uninstalling"),
             server_side: stored.apply_method == "ssa",
             hooks: hooks.into_iter().map(|hook| (hook.kind, hook.name)).collect(),
             unreadable,

@@ -4,7 +4,7 @@ use std::{
     io,
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, Weak,
         atomic::{AtomicBool, Ordering},
     },
     thread::{self, JoinHandle},
@@ -23,6 +23,7 @@ impl Forwarder {
         let (listener, stopped) = (TcpListener::bind(address).unwrap(), Arc::<AtomicBool>::default());
         let stop = stopped.clone();
         let accept = move || {
+            let mut clients = Vec::new();
             for (turn, client) in listener.incoming().flatten().take_while(|_| !stop.load(Ordering::SeqCst)).enumerate()
             {
                 let mut ready = replicas.lock().unwrap().clone();
@@ -30,19 +31,24 @@ impl Forwarder {
                 if let Some(server) =
                     ready.get(turn % ready.len().max(1)).and_then(|replica| TcpStream::connect(replica.address).ok())
                 {
-                    pump(client.try_clone().unwrap(), server.try_clone().unwrap());
+                    let (client, server) = (Arc::new(client), Arc::new(server));
+                    clients.push(Arc::downgrade(&client));
+                    pump(client.clone(), server.clone());
                     pump(server, client);
                 }
+            }
+            for client in clients.iter().filter_map(Weak::upgrade) {
+                let _ = client.shutdown(Shutdown::Both);
             }
         };
         Self { address, stopped, thread: Some(thread::spawn(accept)) }
     }
 }
 
-fn pump(mut from: TcpStream, mut to: TcpStream) {
+fn pump(from: Arc<TcpStream>, to: Arc<TcpStream>) {
     thread::spawn(move || {
         let _ = to.set_nodelay(true);
-        let _ = io::copy(&mut from, &mut to);
+        let _ = io::copy(&mut &*from, &mut &*to);
         let _ = to.shutdown(Shutdown::Both);
     });
 }

@@ -109,6 +109,15 @@ impl Sandbox {
             .unwrap()
     }
 
+    /// The secret path at which replicas take reviews just now.
+    pub fn admission_path(&self) -> String {
+        let template = "{.webhooks[0].clientConfig.service.path}";
+        self.shell()
+            .run(&format!("kubectl get mutatingwebhookconfiguration/driftgate -o jsonpath='{template}'"))
+            .ok()
+            .stdout
+    }
+
     /// Forwards the Service to the ready replicas, and waits until the API server calls one.
     pub fn connect(&self) {
         self.disconnect();
@@ -135,7 +144,7 @@ impl Sandbox {
         });
     }
 
-    /// Leaves the Service's address with no listener, as with no endpoints.
+    /// Leaves the Service's address with no listener and no connection, as with no endpoints.
     pub fn disconnect(&self) {
         self.forwarder.lock().unwrap().take();
     }

@@ -51,6 +51,9 @@ impl Replica {
     }
 
     pub fn audit(&self) -> Vec<Value> {
+        // A line may be printed a moment after its request is answered.
+        let counted = if self.is_ready() { self.metric("driftgate_verdicts_total") as usize } else { 0 };
+        eventually("every verdict is printed", || self.stdout().matches('\n').count() >= counted);
         self.stdout()
             .split_inclusive('\n')
             .filter(|line| line.ends_with('\n'))
