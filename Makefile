@@ -5,7 +5,7 @@ HOST = $(shell rustc -vV | sed -n 's/^host: //p')
 HELM = $(or $(DRIFTGATE_HELM4_BIN),.tools/helm4/bin)/helm
 RENDER = { echo '\# Generated from charts/driftgate by `make deploy`.'; $(HELM) template driftgate charts/driftgate -n driftgate-system --include-crds --kube-version 1.30.0; }
 
-.PHONY: tools demo sandbox test test-packaging lint bench fuzz deploy image
+.PHONY: tools demo sandbox test test-packaging lint record bench fuzz deploy image
 
 tools:
 	@tests/sandbox/install-tools kubernetes helm3 helm4
@@ -18,7 +18,7 @@ sandbox: tools
 
 test: tools
 	@tests/sandbox/install-tools prometheus
-	cargo test --locked --workspace -- --test-threads=4
+	cargo test --locked --workspace -- --test-threads=6
 
 # Apart from `test` because it needs a container engine.
 test-packaging: tools image
@@ -28,9 +28,12 @@ lint: tools
 	cargo fmt --all --check
 	cargo check --locked --workspace
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked --test packaging -- -D warnings
+	cargo clippy --locked --test packaging --test record -- -D warnings
 	$(HELM) lint --strict charts/driftgate
 	@$(RENDER) | diff -u deploy/driftgate.yaml - || { echo 'deploy/ is stale: run make deploy'; exit 1; }
+
+record: tools
+	cargo test --locked --test record
 
 bench: tools
 	@tests/sandbox/install-tools opa

@@ -1,19 +1,29 @@
-//! driftgate guards objects that Helm or the addon manager owns against out-of-band edits.
+//! driftgate guards objects that have an owner against out-of-band edits.
 //!
 //! ```text
 //! request -> Change -> decide(Change, Facts) -> Verdict -> render -> response | patch | audit
 //! ```
 //!
-//! The modules from `field` to `render` do no I/O. This library serves the binary and its tests, and
-//! is not a stable interface.
+//! A module imports only those above it, and those from `field` to `render` do no I/O. This library
+//! serves the binary and its tests, and is not a stable interface.
 
 pub mod field;
+pub mod patterns;
 
 pub mod marks;
+pub mod object;
+
+pub mod drift;
+pub mod release;
+pub mod request;
+
+pub mod facts;
+
+pub mod owner;
 
 pub mod policy;
 
-pub mod owner;
+pub mod plan;
 
 pub mod decide;
 
@@ -34,3 +44,6 @@ pub mod webhook;
 pub mod serve;
 
 pub mod cli;
+
+#[cfg(test)]
+mod tests;

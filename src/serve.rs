@@ -98,7 +98,7 @@ async fn serve(options: ServeOptions, reviewer: Arc<Reviewer>) -> anyhow::Result
     };
     let upkeep = async {
         tokio::join!(
-            server.reviewer.mirrors.run(cluster),
+            server.reviewer.watches.run(cluster),
             server.reviewer.policy.run(cluster, home, metrics),
             server.certificates.run(&options.certs, cluster, home, metrics),
             server.paths.run(&gate, cluster, home),
@@ -145,7 +145,7 @@ impl Server {
             Some("shutting down".into())
         } else if reviewer.policy.get().is_none() {
             Some(format!("no policy: {}", reviewer.policy.problem().unwrap_or_else(|| "not read yet".into())))
-        } else if !reviewer.mirrors.have_synced() {
+        } else if !reviewer.watches.have_synced() {
             Some("releases are not synced".into())
         } else if let Some(problem) = self.paths.problem() {
             Some(format!("the webhook's paths: {problem}"))

@@ -5,9 +5,9 @@ use driftgate::{
     audit::DriftEventSpec,
     certs::Authority,
     field::{Doc, Path},
-    marks::{DRIFT, Keep, Overrides, Record, STAMP},
-    owner::helm::{Driver, Revision},
+    marks::{DRIFT, DriftRecord, Keep, Overrides, STAMP},
     policy::Policy,
+    release::{Driver, Revision},
 };
 use jiff::SignedDuration;
 use serde_json::Value;
@@ -21,7 +21,7 @@ fn stored(name: &str) -> Value {
 fn a_drift_record_and_a_keep() {
     let object = Doc::from(&stored("deployment"));
     let object = object.json();
-    let record = Record::of(object);
+    let record = DriftRecord::of(object);
     assert_eq!(record.fields.len(), 2);
     let [written_again, _] = record.marks(object.meta("uid").unwrap(), object);
     assert_eq!(written_again.value.as_deref(), object.annotation(DRIFT));

@@ -5,8 +5,8 @@ use std::{io::Write as _, time::Instant};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use driftgate::{
     cluster::{Cluster, Write},
-    decide::Target,
     field::Doc,
+    object::Target,
 };
 use futures::{StreamExt, stream};
 use sandbox::Sandbox;

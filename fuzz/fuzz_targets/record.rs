@@ -3,13 +3,13 @@
 
 use driftgate::{
     field::Doc,
-    marks::{DRIFT, Record},
+    marks::{DRIFT, DriftRecord},
 };
 use serde_json::json;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let object = |text: Option<&str>| Doc::from(&json!({"metadata": {"uid": "u", "annotations": {DRIFT: text}}}));
-    let record = Record::of(object(Some(text)).json());
+    let record = DriftRecord::of(object(Some(text)).json());
     let [stored, _] = record.clone().marks("u", object(None).json());
-    assert_eq!(Record::of(object(stored.value.as_deref()).json()).fields, record.fields);
+    assert_eq!(DriftRecord::of(object(stored.value.as_deref()).json()).fields, record.fields);
 });

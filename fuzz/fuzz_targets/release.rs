@@ -6,7 +6,7 @@ use std::io::Write;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use driftgate::{
     field::Doc,
-    owner::{helm::Driver, release::Release},
+    release::{Driver, Release},
 };
 use serde_json::json;
 

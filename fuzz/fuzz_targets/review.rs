@@ -2,7 +2,8 @@
 #![no_main]
 
 use driftgate::{
-    decide::{Facts, Need, decide},
+    decide::{Context, decide},
+    facts::{Facts, Lookup, Need},
     policy::Policy,
     render,
     webhook::wire,
@@ -17,14 +18,14 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let Ok(review) = wire::parse(unique.to_string().as_bytes()) else { return };
     let Ok(change) = wire::change(&review) else { return };
     let policy = Policy::default();
-    let mut facts = Facts::new(jiff::Timestamp::UNIX_EPOCH, &policy, "driftgate-system");
+    let mut facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
     // An empty cluster: an addon carries its manifest with it, so it is still judged in full.
     let answer = loop {
-        match decide(&change, &facts) {
+        match decide(&change, Context { policy: &policy, home: "driftgate-system", facts: &facts }) {
             Ok(verdict) => break render::answer(&change, &verdict, facts.now),
-            Err(Need::Fresh) => facts.refresh(),
-            Err(Need::History(storage)) => facts.histories.push((storage, Default::default())),
-            Err(Need::Namespace(name)) => facts.namespaces.push((name, None)),
+            Err(Need::Lookup(Lookup::Fresh)) => facts.refresh(),
+            Err(Need::Lookup(Lookup::History(storage))) => facts.histories.push((storage, Default::default())),
+            Err(Need::Lookup(Lookup::Namespace(name))) => facts.namespaces.push((name, None)),
             Err(Need::Access(access)) => facts.rights.push((access, true)),
             Err(Need::Marked { .. }) => facts.marked = Some(Default::default()),
             Err(Need::Busy(_)) => facts.busy = Some(Vec::new()),

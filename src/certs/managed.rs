@@ -21,8 +21,8 @@ use super::{
 };
 use crate::{
     cluster::{ApiError, CONFIGURATION, Cluster, entries, on_change},
-    decide::Live,
     field::Json,
+    object::Live,
 };
 
 const RETRY: Duration = Duration::from_millis(500);

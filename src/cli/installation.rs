@@ -8,15 +8,17 @@ use kube::core::{Selector, SelectorExt};
 use super::{output, session::Session};
 use crate::{
     cluster::{ApiError, Resource},
-    decide::Live,
     field::Json,
+    object::Live,
     policy::{self, Policy},
 };
 
 #[derive(Default)]
 pub struct Installation {
-    /// None if driftgate is not installed, or switched off.
-    pub policy: Option<Policy>,
+    /// False if driftgate is not installed, or the kill switch was used.
+    pub is_active: bool,
+    /// The default one in that case, which still says who the owners are.
+    pub policy: Policy,
     configuration: Option<Live>,
 }
 
@@ -38,7 +40,7 @@ impl Installation {
             output::note(&format!("note: the policy {why}, so predictions assume the default one"));
             Policy::default()
         });
-        Ok(Self { policy: Some(policy), configuration })
+        Ok(Self { is_active: true, policy, configuration })
     }
 
     /// The policy, unless the API server does not call driftgate for this namespace.
@@ -48,7 +50,7 @@ impl Installation {
             .as_ref()
             .zip(namespace)
             .is_some_and(|(configuration, namespace)| hides(configuration, namespace));
-        self.policy.as_ref().filter(|_| !hidden)
+        (self.is_active && !hidden).then_some(&self.policy)
     }
 }
 

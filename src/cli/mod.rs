@@ -1,19 +1,12 @@
 //! The command line. Every command but `serve` acts with the caller's own rights.
+//!
+//! `commands` has one file for each. `survey` finds the drift that `status`, `diff` and `revert` are about.
 
-mod audit;
-mod cleanup;
-mod diff;
-mod doctor;
-mod drifted;
-mod history;
+mod commands;
 mod installation;
 mod kubeconfig;
 mod output;
-mod overrides;
-mod releases;
-mod revert;
 mod session;
-mod status;
 mod survey;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -22,12 +15,14 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use self::session::{Globals, Session};
+use self::{
+    commands::{audit, cleanup, diff, doctor, history, overrides, revert, status},
+    session::{Globals, Session},
+};
 use crate::{policy::Policy, render::redact::printable, serve};
 
-/// Guards objects that Helm or the addon manager owns against out-of-band edits
 #[derive(Parser)]
-#[command(name = "driftgate", version)]
+#[command(name = "driftgate", version, about)]
 struct Cli {
     #[command(flatten)]
     globals: Globals,
@@ -68,7 +63,7 @@ enum ClusterCommand {
     Audit(audit::Options),
     /// Show a release's revisions, who ran them, and its origin
     History {
-        /// The name of a Helm release
+        /// The name of a release
         release: String,
     },
     /// Prove that the webhook is called, or name the cause; exit 1 on a fault

@@ -13,12 +13,14 @@ use super::{
     output::{self, Format},
 };
 use crate::{
-    cluster::{ApiError, Cluster, Resource, Write},
-    decide::Live,
+    cluster::{ApiError, Cluster, ReleaseCache, ReleaseError, Resource, Write},
+    facts::{Facts, Lookup},
+    object::Live,
 };
 
 const DEFAULT_HOME: &str = "driftgate-system";
 const CONCURRENT_REQUESTS: usize = 16;
+const CONCURRENT_DECODERS: usize = 8;
 
 /// The name makes the webhook treat these writes like kubectl's.
 pub const WRITE: Write = Write { manager: "kubectl-driftgate", dry_run: false };
@@ -44,6 +46,7 @@ pub struct Globals {
 
 pub struct Session {
     pub cluster: Cluster,
+    pub releases: ReleaseCache,
     pub namespace: String,
     pub all_namespaces: bool,
     pub format: Option<Format>,
@@ -59,6 +62,7 @@ impl Session {
         let cluster = Cluster::new(client.with_layer(&MapResponseLayer::new(print_warnings)).build());
         Ok(Self {
             cluster,
+            releases: ReleaseCache::new(CONCURRENT_DECODERS),
             namespace,
             all_namespaces: globals.all_namespaces,
             format: globals.output,
@@ -89,6 +93,20 @@ impl Session {
         }
     }
 
+    /// Asks a pure `question` until `facts` have all that it looks up, as the webhook does.
+    pub async fn answer<T>(
+        &self,
+        facts: &mut Facts,
+        question: impl Fn(&Facts) -> Result<T, Lookup>,
+    ) -> Result<T, ReleaseError> {
+        loop {
+            match question(facts) {
+                Ok(answer) => return Ok(answer),
+                Err(lookup) => self.cluster.look_up(lookup, facts, &self.releases).await?,
+            }
+        }
+    }
+
     /// Reads `KIND/NAME` as kubectl does: `deploy/web`, `Deployment/web`, `widgets.example.com/a`.
     pub async fn resolve<'a>(&self, reference: &'a str) -> anyhow::Result<(Resource, &'a str)> {
         let (kind, name) = reference
@@ -106,7 +124,7 @@ impl Session {
             .all_resources()
             .await?
             .into_iter()
-            .find(|resource| is_named(resource) && group.is_none_or(|group| group == resource.group()));
+            .find(|resource| is_named(resource) && group.is_none_or(|group| group == resource.group));
         Ok((found.with_context(|| format!("the server has no resource type {kind:?}"))?, name))
     }
 

@@ -4,7 +4,7 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use kube::{Api, api::PostParams};
 
 use super::{Cluster, Result};
-use crate::decide::{Access, User};
+use crate::{facts::Access, request::User};
 
 impl Cluster {
     pub async fn may(&self, user: &User<'_>, access: &Access) -> Result<bool> {
@@ -12,7 +12,7 @@ impl Cluster {
             Access::Override { namespace } => ("use", "driftgate.io", "overrides".into(), namespace, None),
             Access::Patch { id, api_version } => {
                 let Some(resource) = self.resource(api_version, &id.kind).await? else { return Ok(false) };
-                ("patch", id.group.as_str(), resource.plural, &id.namespace, Some(id.name.clone()))
+                ("patch", id.group.as_str(), resource.plural.clone(), &id.namespace, Some(id.name.clone()))
             }
         };
         let spec = SubjectAccessReviewSpec {

@@ -6,7 +6,11 @@ use kube::Api;
 use tokio::sync::Notify;
 
 use super::{Cluster, Result, Write, on_change};
-use crate::{decide::Live, field::Json, owner::ObjectId, render::patch};
+use crate::{
+    field::Json,
+    object::{Live, ObjectId},
+    render::patch,
+};
 
 /// The name of the Service and of both webhook configurations.
 pub const CONFIGURATION: &str = "driftgate";

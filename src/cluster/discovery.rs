@@ -2,58 +2,48 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    ops::Deref,
     sync::Arc,
 };
 
-use kube::core::{GroupVersion, Request};
+use kube::{
+    Resource as _,
+    core::{ApiResource, DynamicObject, GroupVersion, Request},
+};
 use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{ApiError, Cluster, Result, found};
 
 pub(super) type Discovered = Mutex<HashMap<String, Arc<[Resource]>>>;
 
+/// kube's description of a resource, and what else discovery says of it.
 #[derive(Clone, Debug)]
 pub struct Resource {
-    pub api_version: String,
-    pub kind: String,
-    pub plural: String,
+    api: ApiResource,
     pub namespaced: bool,
     pub short_names: Vec<String>,
+}
+
+impl Deref for Resource {
+    type Target = ApiResource;
+
+    fn deref(&self) -> &ApiResource {
+        &self.api
+    }
 }
 
 impl Resource {
     /// A resource of the core group, which needs no discovery.
     pub fn core(kind: &str) -> Self {
-        Self {
-            api_version: "v1".into(),
-            kind: kind.into(),
-            plural: format!("{}s", kind.to_lowercase()),
-            namespaced: kind != "Namespace",
-            short_names: Vec::new(),
-        }
-    }
-
-    pub fn group(&self) -> &str {
-        self.api_version.rsplit_once('/').map_or("", |(group, _)| group)
+        let api = ApiResource::from_gvk(&GroupVersion::gv("", "v1").with_kind(kind));
+        Self { api, namespaced: kind != "Namespace", short_names: Vec::new() }
     }
 
     /// An empty namespace stands for all of them.
     pub(super) fn request(&self, namespace: &str) -> Request {
-        let root = if self.group().is_empty() { "api" } else { "apis" };
-        let scope = if self.namespaced && !namespace.is_empty() {
-            format!("/namespaces/{}", segment(namespace))
-        } else {
-            String::new()
-        };
-        Request::new(format!("/{root}/{}{scope}/{}", self.api_version, self.plural))
+        let namespace = Some(namespace).filter(|namespace| self.namespaced && !namespace.is_empty());
+        Request::new(DynamicObject::url_path(&self.api, namespace))
     }
-}
-
-/// Namespaces and API versions come from manifests, which may be forged.
-fn segment(name: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-    utf8_percent_encode(name, RESERVED).to_string()
 }
 
 impl Cluster {
@@ -88,18 +78,17 @@ impl Cluster {
             let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
             // A stale version is one whose API server does not answer.
             for version in group.versions.into_iter().filter(|version| version.freshness.as_deref() != Some("Stale")) {
-                let api_version = GroupVersion::gv(&name, &version.version.unwrap_or_default()).api_version();
+                let served = GroupVersion::gv(&name, &version.version.unwrap_or_default());
                 let resources = version.resources.into_iter().filter(|resource| is_listable(&resource.verbs));
                 let resources = resources.filter_map(|resource| {
+                    let kind = served.clone().with_kind(&resource.response_kind?.kind?);
                     Some(Resource {
-                        api_version: api_version.clone(),
-                        kind: resource.response_kind?.kind?,
-                        plural: resource.resource?,
+                        api: ApiResource::from_gvk_with_plural(&kind, &resource.resource?),
                         namespaced: resource.scope? == "Namespaced",
                         short_names: resource.short_names,
                     })
                 });
-                let resources = self.remember(&api_version, resources.collect());
+                let resources = self.remember(&served.api_version(), resources.collect());
                 all.extend(
                     resources.iter().filter(|resource| seen.insert((name.clone(), resource.plural.clone()))).cloned(),
                 );
@@ -109,21 +98,25 @@ impl Cluster {
     }
 
     async fn discover(&self, api_version: &str) -> Result<Arc<[Resource]>> {
-        let is_name = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric()) && segment(part) == part;
-        let list = match api_version.split_once('/') {
-            None if is_name(api_version) => found(self.client.list_core_api_resources(api_version).await)?,
-            Some((group, version)) if is_name(group) && is_name(version) => {
-                found(self.client.list_api_group_resources(api_version).await)?
+        // It comes from a manifest, which may be forged, and goes into the URL as it is.
+        let is_name = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
+        };
+        let (list, served) = match api_version.split_once('/') {
+            None if is_name(api_version) => {
+                (found(self.client.list_core_api_resources(api_version).await)?, GroupVersion::gv("", api_version))
             }
-            _ => None,
+            Some((group, version)) if is_name(group) && is_name(version) => {
+                (found(self.client.list_api_group_resources(api_version).await)?, GroupVersion::gv(group, version))
+            }
+            _ => return Ok(Arc::default()),
         };
         let Some(list) = list else { return Ok(Arc::default()) };
         let resources = (list.resources.into_iter())
             .filter(|resource| !resource.name.contains('/') && is_listable(&resource.verbs))
             .map(|resource| Resource {
-                api_version: api_version.into(),
-                kind: resource.kind,
-                plural: resource.name,
+                api: ApiResource::from_gvk_with_plural(&served.clone().with_kind(&resource.kind), &resource.name),
                 namespaced: resource.namespaced,
                 short_names: resource.short_names.unwrap_or_default(),
             });

@@ -4,6 +4,7 @@ mod access;
 mod amend;
 mod configurations;
 mod discovery;
+mod lookup;
 mod objects;
 mod policy;
 mod releases;
@@ -14,7 +15,7 @@ pub use discovery::Resource;
 pub use objects::Write;
 pub use policy::LivePolicy;
 pub use releases::{ReleaseCache, ReleaseError};
-pub use watch::{Mirrors, on_change};
+pub use watch::{Watches, on_change};
 
 use std::sync::Arc;
 

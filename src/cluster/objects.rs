@@ -9,9 +9,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{ApiError, Cluster, Resource, Result, found};
 use crate::{
-    decide::{Kinds, Live, Parent, Reading, Target},
+    facts::{Kinds, Parent, Reading},
     field::{Doc, Json, Path},
-    owner::{Declared, ObjectId},
+    object::{Declared, Live, ObjectId, Target},
 };
 
 const PAGE: u32 = 500;
@@ -172,7 +172,7 @@ impl Cluster {
         }
         let id = ObjectId {
             kind: "CustomResourceDefinition".into(),
-            name: format!("{plural}.{}", resource.group()),
+            name: format!("{plural}.{}", resource.group),
             ..ObjectId::default()
         };
         let definition = self.get_target("apiextensions.k8s.io/v1", &id).await?;

@@ -15,7 +15,7 @@ use kube::{
 use parking_lot::RwLock;
 use serde_json::json;
 
-use super::{ApiError, Cluster, Resource, Result, Write, watch::follow};
+use super::{ApiError, Cluster, Resource, Result, watch::follow};
 use crate::{
     field::Doc,
     marks::{PROBE, PROBE_ANSWER},
@@ -88,15 +88,5 @@ impl Cluster {
             StatusCode::OK => Ok(false),
             status => Err(ApiError::new(status.as_u16(), "the dry run failed")),
         }
-    }
-
-    /// Notes it on the policy's ConfigMap, which every replica watches and every command reads.
-    pub async fn note_addon_manager(&self, home: &str, user: &str) -> Result<()> {
-        let patch = json!({"metadata": {"annotations": {policy::SEEN_ADDON_MANAGER: user}}});
-        let params = PatchParams { field_manager: Some(Write::SERVER.manager.into()), ..PatchParams::default() };
-        Api::<ConfigMap>::namespaced(self.client.clone(), home)
-            .patch(policy::CONFIG_MAP, &params, &Patch::Merge(patch))
-            .await?;
-        Ok(())
     }
 }

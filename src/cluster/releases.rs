@@ -10,10 +10,7 @@ use tokio::sync::Semaphore;
 use super::{ApiError, Cluster, Resource, Result};
 use crate::{
     field::Doc,
-    owner::{
-        helm::{Driver, History, RecordId, ReleaseId, Revision},
-        release::{DecodeError, Decoded, Release},
-    },
+    release::{DecodeError, Decoded, Driver, History, Release, ReleaseId, Revision, RevisionId},
 };
 
 const CACHE_BYTES: u64 = 16 << 20;
@@ -55,7 +52,7 @@ impl Cluster {
         Ok(records.iter().filter_map(|record| Revision::read(driver, record.object.json())).collect())
     }
 
-    pub async fn record(&self, id: &RecordId) -> std::result::Result<Doc, ReleaseError> {
+    async fn record(&self, id: &RevisionId) -> std::result::Result<Doc, ReleaseError> {
         let record = self.get(&Resource::core(id.driver.kind()), &id.storage.namespace, &id.name()).await?;
         record.map(|record| record.object).ok_or_else(|| ReleaseError::Gone(id.name()))
     }
@@ -64,7 +61,7 @@ impl Cluster {
 /// The cached revisions of one release, oldest first, and their weight. Failures are kept too, so that
 /// a corrupt record costs its decoding once.
 #[derive(Clone, Default)]
-struct Revisions(Vec<(RecordId, Decoded)>, u64);
+struct Revisions(Vec<(RevisionId, Decoded)>, u64);
 
 #[derive(Clone)]
 struct ByBytes;
@@ -82,18 +79,17 @@ pub struct ReleaseCache {
     decoding: Arc<Semaphore>,
 }
 
-impl Default for ReleaseCache {
-    fn default() -> Self {
+impl ReleaseCache {
+    /// `decoders` is how many records may be decoded at once.
+    pub fn new(decoders: usize) -> Self {
         Self {
             cache: Arc::new(Mutex::new(Cache::with_weighter(CACHE_BYTES, ByBytes))),
             fetching: Semaphore::new(CONCURRENT_FETCHES),
-            decoding: Arc::new(Semaphore::new(1)),
+            decoding: Arc::new(Semaphore::new(decoders)),
         }
     }
-}
 
-impl ReleaseCache {
-    pub async fn get(&self, cluster: &Cluster, id: &RecordId) -> std::result::Result<Decoded, ReleaseError> {
+    pub async fn get(&self, cluster: &Cluster, id: &RevisionId) -> std::result::Result<Decoded, ReleaseError> {
         let _turn = self.fetching.acquire().await;
         match self.cached(id) {
             Some(decoded) => Ok(decoded),
@@ -102,7 +98,7 @@ impl ReleaseCache {
     }
 
     /// Decodes a record off the request threads. The result is cached even if the caller stops waiting.
-    pub async fn decode(&self, id: &RecordId, record: Doc) -> Decoded {
+    pub async fn decode(&self, id: &RevisionId, record: Doc) -> Decoded {
         let turn = self.decoding.clone().acquire_owned().await;
         let (cache, key) = (self.cache.clone(), id.clone());
         let decode = move || {
@@ -122,7 +118,7 @@ impl ReleaseCache {
         tokio::task::spawn_blocking(decode).await.unwrap_or(Err(DecodeError::Encoding))
     }
 
-    pub fn cached(&self, id: &RecordId) -> Option<Decoded> {
+    pub fn cached(&self, id: &RevisionId) -> Option<Decoded> {
         self.cache.lock().get(&id.storage)?.0.iter().find(|(other, _)| other == id).map(|(_, decoded)| decoded.clone())
     }
 }

@@ -27,7 +27,7 @@ use super::Cluster;
 use crate::{
     field::{Doc, Json},
     marks,
-    owner::helm::{Driver, History, ReleaseId, Revision},
+    release::{CURRENT_RECORDS, Driver, History, ReleaseId, Revision},
 };
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -69,18 +69,18 @@ where
 }
 
 /// An index of one resource, which is absent while its watch is out of step.
-struct Mirror<K, V> {
+struct Index<K, V> {
     index: RwLock<Option<HashMap<K, V>>>,
     has_synced: AtomicBool,
 }
 
-impl<K, V> Default for Mirror<K, V> {
+impl<K, V> Default for Index<K, V> {
     fn default() -> Self {
         Self { index: RwLock::default(), has_synced: AtomicBool::default() }
     }
 }
 
-impl<K, V> Mirror<K, V> {
+impl<K, V> Index<K, V> {
     /// `update` is given an object's metadata, and whether the object exists.
     async fn run<R>(&self, cluster: &Cluster, config: Config, update: impl Fn(&mut HashMap<K, V>, Json, bool))
     where
@@ -115,16 +115,15 @@ impl<K, V> Mirror<K, V> {
 type Histories = HashMap<ReleaseId, Arc<History>>;
 
 #[derive(Default)]
-pub struct Mirrors {
-    secrets: Mirror<ReleaseId, Arc<History>>,
-    config_maps: Mirror<ReleaseId, Arc<History>>,
-    namespaces: Mirror<String, Arc<Doc>>,
+pub struct Watches {
+    secrets: Index<ReleaseId, Arc<History>>,
+    config_maps: Index<ReleaseId, Arc<History>>,
+    namespaces: Index<String, Arc<Doc>>,
 }
 
-impl Mirrors {
+impl Watches {
     pub async fn run(&self, cluster: &Cluster) {
-        // Most records are superseded, and those matter only after a failed rollback.
-        let records = Config::default().labels("owner=helm,status!=superseded");
+        let records = Config::default().labels(CURRENT_RECORDS);
         tokio::join!(
             self.secrets.run::<Secret>(cluster, records.clone(), |index, record, exists| update_history(
                 index,
@@ -157,19 +156,19 @@ impl Mirrors {
 
     /// None while a watch is out of step.
     pub fn history(&self, storage: &ReleaseId) -> Option<Arc<History>> {
-        for mirror in [&self.secrets, &self.config_maps] {
-            if let Some(history) = mirror.index.read().as_ref()?.get(storage) {
+        for watch in [&self.secrets, &self.config_maps] {
+            if let Some(history) = watch.index.read().as_ref()?.get(storage) {
                 return Some(history.clone());
             }
         }
         Some(Arc::default())
     }
 
-    /// The revisions that Helm is at work on, as far as the watches show.
+    /// The revisions that are under way, as far as the watches show.
     pub fn busy_revisions(&self) -> Vec<Revision> {
         let mut busy = Vec::new();
-        for mirror in [&self.secrets, &self.config_maps] {
-            let index = mirror.index.read();
+        for watch in [&self.secrets, &self.config_maps] {
+            let index = watch.index.read();
             let newest = index.iter().flat_map(HashMap::values).filter_map(|history| history.newest());
             busy.extend(newest.filter(|revision| revision.status.is_busy()).cloned());
         }

@@ -32,6 +32,37 @@ impl<'a> Manager<'a> {
     }
 }
 
+/// How to find one program's entry in managedFields.
+#[derive(Clone, Copy, Debug)]
+pub struct FieldManager {
+    pub usual_name: &'static str,
+    /// An annotation that only this program sets. Whoever claims it is the program, under any name.
+    pub annotation: Option<&'static str>,
+}
+
+impl FieldManager {
+    pub fn entry<'a>(self, claims: &Claims<'a>) -> Option<Manager<'a>> {
+        match self.annotation {
+            Some(key) => claims.claimants(&Path::of(&["metadata", "annotations", key]), |_| true).next(),
+            None => managers(claims.object).find(|manager| manager.name() == self.usual_name),
+        }
+    }
+
+    pub fn name<'a>(self, claims: &Claims<'a>) -> &'a str {
+        self.entry(claims).map_or(self.usual_name, Manager::name)
+    }
+
+    /// Whether this program claims the field, and nobody else does.
+    pub fn alone_claims(self, claims: &Claims, path: &Path) -> bool {
+        let name = self.name(claims);
+        let mut claimants = claims.claimants(path, |_| true).peekable();
+        claimants.peek().is_some() && claimants.all(|manager| manager.name() == name)
+    }
+}
+
+/// Where `kubectl apply` keeps the manifest that it applied.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 pub fn is_kubectl(manager: &str) -> bool {
     manager.starts_with("kubectl")
 }
@@ -186,7 +217,7 @@ mod tests {
 
     fn object() -> Doc {
         Doc::from(&json!({"metadata": {"managedFields": [
-            {"manager": "helm", "fieldsV1": {"f:spec": {"f:pools": {r#"k:{"zone":"a","id":1}"#: {".": {}, "f:size": {}}}}}},
+            {"manager": "owner", "fieldsV1": {"f:spec": {"f:pools": {r#"k:{"zone":"a","id":1}"#: {".": {}, "f:size": {}}}}}},
             {"manager": "kubectl", "fieldsV1": {"f:spec": {"f:selector": {}}}},
         ]}}))
     }
@@ -198,7 +229,7 @@ mod tests {
         let names =
             |path: &str| claims.claimants(&path.parse().unwrap(), |_| true).map(Manager::name).collect::<Vec<_>>();
         assert_eq!(claims.keys(&Path::of(&["spec", "pools"])), Some(vec!["id".into(), "zone".into()]));
-        assert_eq!(names("spec.pools[id=1,zone=a].size"), ["helm"]);
+        assert_eq!(names("spec.pools[id=1,zone=a].size"), ["owner"]);
         assert_eq!(names("spec.selector.app"), ["kubectl"]);
         assert!(names("spec.other").is_empty());
     }

@@ -99,6 +99,12 @@ impl Path {
         ancestor.covers(self).then(|| Self(self.0[ancestor.0.len()..].to_vec()))
     }
 
+    /// Whether this is one of these annotations of the object itself.
+    pub fn is_annotation_among(&self, annotations: &[&str]) -> bool {
+        let mut keys = self.keys();
+        keys.next().is_some_and(|key| annotations.contains(&key)) && keys.eq(["annotations", "metadata"])
+    }
+
     /// Every value that the path names.
     pub fn select<'a>(&self, root: Json<'a>) -> Vec<Json<'a>> {
         self.0.iter().fold(vec![root], |found, step| found.into_iter().flat_map(|parent| step.select(parent)).collect())

@@ -16,6 +16,10 @@ impl<'a> Shape<'a> {
         Self { built_in, object, claims: OnceCell::new() }
     }
 
+    pub fn object(&self) -> Json<'a> {
+        self.object
+    }
+
     pub fn is_built_in(&self) -> bool {
         self.built_in
     }

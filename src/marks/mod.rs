@@ -1,12 +1,10 @@
-//! What driftgate and its users write on objects: the drift record, keeps, unlocks and stamps.
+//! What driftgate and its users write on objects: the drift record, keeps and unlocks.
 
 mod overrides;
 mod record;
-mod stamp;
 
 pub use overrides::{Keep, OverrideError, Overrides};
-pub use record::{DriftKind, Entry, Record, Source};
-pub use stamp::{Origin, Stamp};
+pub use record::{DriftKind, DriftRecord, Entry, Source};
 
 use crate::field::Json;
 

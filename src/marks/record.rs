@@ -16,7 +16,7 @@ const MAX_OBJECT: usize = 1536 << 10;
 const MARGIN: usize = 1 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct DriftRecord {
     version: u32,
     uid: String,
     /// `namespace/name`, so the object stays guarded when its ownership annotations are the drift.
@@ -76,7 +76,7 @@ impl Entry {
     }
 }
 
-impl Record {
+impl DriftRecord {
     /// The record on a stored object. One that is unreadable, or copied from another object, is empty.
     pub fn of(stored: Json) -> Self {
         let Some(text) = stored.annotation(DRIFT) else {
@@ -139,29 +139,29 @@ mod tests {
         Doc::from(&json!({"metadata": {"uid": uid, "annotations": {key: value}}}))
     }
 
-    fn many(count: usize) -> Record {
-        let entry = Record::of(object("u", DRIFT, VERSION_1).json()).fields.remove(0);
-        Record {
+    fn many(count: usize) -> DriftRecord {
+        let entry = DriftRecord::of(object("u", DRIFT, VERSION_1).json()).fields.remove(0);
+        DriftRecord {
             fields: (0..count).map(|n| Entry { path: Path::of(&["data", &n.to_string()]), ..entry.clone() }).collect(),
-            ..Record::default()
+            ..DriftRecord::default()
         }
     }
 
     #[test]
     fn version_1_opens_whole() {
         let object = object("u", DRIFT, VERSION_1);
-        assert_eq!(Record::of(object.json()).marks("u", object.json())[0].value.as_deref(), Some(VERSION_1));
+        assert_eq!(DriftRecord::of(object.json()).marks("u", object.json())[0].value.as_deref(), Some(VERSION_1));
     }
 
     #[test]
     fn a_copied_record_does_not_count() {
-        assert_eq!(Record::of(object("other", DRIFT, VERSION_1).json()), Record::default());
+        assert_eq!(DriftRecord::of(object("other", DRIFT, VERSION_1).json()), DriftRecord::default());
     }
 
     #[test]
     fn a_record_that_does_not_fit_is_cut_and_says_so() {
         let [annotation, _] = many(5000).marks("u", object("u", "a", "b").json());
-        let stored = Record::of(object("u", DRIFT, &annotation.value.unwrap()).json());
+        let stored = DriftRecord::of(object("u", DRIFT, &annotation.value.unwrap()).json());
         assert!(stored.partial && stored.fields.len() > 200, "{}", stored.fields.len());
     }
 

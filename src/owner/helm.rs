@@ -1,331 +1,285 @@
-//! A Helm release as the labels of its records show it: which revisions count, and who is at work.
+//! Helm. It runs as the person who typed it, so its writes are told by what its release records say that
+//! it is doing. Each step that is named here is in <https://github.com/helm/helm/tree/v4.2.0/pkg/action>,
+//! and but for applies also in v3.19.0.
 
-use std::fmt;
-
-use jiff::{SignedDuration, Timestamp};
-
+use super::{Accident, Effect, Marker, Owner, OwnerRef, OwnersUpdate, Ownership, Profile, Schedule, Stored, Words};
 use crate::{
-    field::{Json, Path, last_written},
-    marks::{Origin, Record, STAMP, Stamp},
-    policy::Policy,
+    drift,
+    facts::{Facts, Lookup, Need},
+    field::{Claims, FieldManager, Json, Path, Shape},
+    marks::DriftKind,
+    object::ObjectId,
+    release::{History, MANAGED_BY, RELEASE_NAME, Release, ReleaseId, Revision, Status, TIES},
+    request::{Change, Operation, Update},
 };
 
-pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-pub const FLUX_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
+/// Each one costs reading a release, and the review must end in time.
+const MAX_OTHER_RELEASES: usize = 8;
 
-/// For this long, a pending revision alone explains its starter's writes.
-const RECENT: SignedDuration = SignedDuration::from_hours(1);
-/// Helm cleans up right after it has marked a revision as failed.
-const CLEANS_UP_WITHIN: SignedDuration = SignedDuration::from_mins(10);
-/// How many revisions after the last good one count as declared.
-const MAX_ATTEMPTS: usize = 4;
+const PROFILE: Profile = Profile {
+    name: "helm",
+    markers: &[Marker { label: MANAGED_BY, annotation: Some(RELEASE_NAME) }],
+    ties: TIES,
+    // Helm's field manager is the name of the program that runs it, such as `helm3` or `terraform`.
+    field_manager: FieldManager { usual_name: "helm", annotation: Some(RELEASE_NAME) },
+    schedule: Schedule::Upgrades,
+    words: Words {
+        program: "Helm",
+        title: "Helm release",
+        objects: "Helm releases",
+        next_write: "the next helm upgrade",
+        undoes: "the next helm upgrade resets it",
+        leaves: "it stays through upgrades",
+        brings_back: "the next helm upgrade brings it back",
+        relabelling: None,
+    },
+};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ReleaseId {
-    pub namespace: String,
-    pub name: String,
+#[derive(Debug)]
+pub struct Helm {
+    /// More namespaces in which the records of any release count.
+    pub storage_namespaces: Vec<String>,
 }
 
-impl ReleaseId {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+impl Owner for Helm {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
     }
 
-    /// The release that an object's annotations name. That alone proves nothing.
-    pub fn annotated(object: Json) -> Option<Self> {
-        // Both end up in request paths and selectors.
-        let name = |key| object.annotation(key).filter(|name| is_dns_name(name));
-        Some(Self::new(name(RELEASE_NAMESPACE)?, name(RELEASE_NAME)?))
+    fn owns<'a>(&'a self, stored: &Stored, facts: &'a Facts) -> Result<Option<Ownership<'a>>, Lookup> {
+        let Some(release) = ReleaseId::claimed(stored.object, stored.record) else { return Ok(None) };
+        let Some(history) = self.history(&release, stored.object, facts)? else { return Ok(None) };
+        self.in_history(&release, history, stored.id, facts)
     }
 
-    /// The release that a stored object claims to be part of, even if its annotations have drifted.
-    pub fn claimed(stored: Json, record: &Record) -> Option<Self> {
-        let recorded = record.release.as_deref().and_then(|release| release.split_once('/'));
-        let recorded = recorded.filter(|(namespace, name)| is_dns_name(namespace) && is_dns_name(name));
-        let annotations_drifted = record.fields.iter().any(|entry| is_ownership(&entry.path));
-        recorded
-            .filter(|_| annotations_drifted)
-            .map(|(namespace, name)| Self::new(namespace, name))
-            .or_else(|| Self::annotated(stored))
-    }
-
-    /// Where records of this release count for `stored`, in order of precedence.
-    pub fn storages(&self, stored: Json, policy: &Policy) -> Vec<Self> {
-        let flux = stored.label(FLUX_NAMESPACE).filter(|name| is_dns_name(name));
-        let namespaces = [self.namespace.as_str()]
-            .into_iter()
-            .chain(flux)
-            .chain(policy.storage_namespaces().iter().map(String::as_str));
-        namespaces.map(|namespace| Self::new(namespace, &self.name)).collect()
-    }
-}
-
-/// Whether this is an annotation that ties an object to its release. No keep holds one.
-pub fn is_ownership(path: &Path) -> bool {
-    let mut keys = path.keys();
-    matches!(keys.next(), Some(RELEASE_NAME | RELEASE_NAMESPACE)) && keys.eq(["annotations", "metadata"])
-}
-
-fn is_dns_name(name: &str) -> bool {
-    name.len() <= 63
-        && !name.is_empty()
-        && name.trim_matches(['-', '.']) == name
-        && name.bytes().all(|c| c.is_ascii_alphanumeric() || matches!(c, b'-' | b'.'))
-}
-
-impl fmt::Display for ReleaseId {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}/{}", self.namespace, self.name)
-    }
-}
-
-/// Secrets sort first, and where a release has both, only they count: fewer people can write them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Driver {
-    Secret,
-    ConfigMap,
-}
-
-impl Driver {
-    pub const ALL: [Self; 2] = [Self::Secret, Self::ConfigMap];
-
-    pub fn kind(self) -> &'static str {
-        match self {
-            Self::Secret => "Secret",
-            Self::ConfigMap => "ConfigMap",
+    fn makes_update<'a>(&'a self, update: &Update, facts: &'a Facts) -> Result<Option<OwnersUpdate<'a>>, Lookup> {
+        let Some((release, history)) = self.release_at_work(update, facts)? else { return Ok(None) };
+        let takes_over = ReleaseId::annotated(update.old).is_some_and(|former| former != release);
+        let taken_over_by = takes_over.then(|| OwnerRef { profile: &PROFILE, release: Some(release.clone()) });
+        // Frozen fields were checked with the record, so only marks are worth reading the release for.
+        if !update.is_marked() {
+            return Ok(Some(OwnersUpdate { ownership: None, taken_over_by }));
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    PendingInstall,
-    PendingUpgrade,
-    PendingRollback,
-    Deployed,
-    Superseded,
-    Failed,
-    Uninstalling,
-    Uninstalled,
-    #[serde(other)]
-    Unknown,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        serde::Serialize::serialize(self, out)
-    }
-}
-
-impl Status {
-    pub fn is_pending(self) -> bool {
-        matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
+        let ownership = self.in_history(&release, history, &update.target.id, facts)?;
+        Ok(ownership.map(|ownership| OwnersUpdate { ownership: Some(ownership.incoming()), taken_over_by }))
     }
 
-    /// Whether Helm is at work, or was cut off.
-    pub fn is_busy(self) -> bool {
-        self.is_pending() || self == Self::Uninstalling
-    }
-}
-
-/// Everything needed to fetch one release record, and to tell whether a cached copy is current.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RecordId {
-    /// The release's name, and the namespace of its records.
-    pub storage: ReleaseId,
-    pub driver: Driver,
-    pub number: u32,
-    pub resource_version: String,
-}
-
-impl RecordId {
-    pub fn name(&self) -> String {
-        format!("sh.helm.release.v1.{}.v{}", self.storage.name, self.number)
-    }
-}
-
-/// The metadata of one release record.
-#[derive(Clone, Debug)]
-pub struct Revision {
-    pub id: RecordId,
-    pub status: Status,
-    pub created: Option<Timestamp>,
-    /// The last change of the record. Helm's label `modifiedAt` does not tell: it keeps its first value.
-    pub written: Option<Timestamp>,
-    pub stamp: Option<Stamp>,
-}
-
-impl Revision {
-    pub fn read(driver: Driver, record: Json) -> Option<Self> {
-        let id = RecordId {
-            storage: ReleaseId::new(record.meta("namespace")?, record.label("name")?),
-            driver,
-            number: record.label("version")?.parse().ok()?,
-            resource_version: record.meta("resourceVersion").unwrap_or_default().into(),
+    fn makes_delete(&self, change: &Change, ownership: &Ownership, facts: &Facts) -> bool {
+        let (id, user) = (&change.target.id, change.user.username);
+        let Some(history) = ownership.history else { return false };
+        let Some(newest) = history.newest() else { return false };
+        let content = |revision: &Revision| facts.release(&revision.id).ok();
+        let lacks_it = |revision: &Revision| content(revision).is_none_or(|release| release.find(id).is_none());
+        let by_status = match newest.status {
+            // A second try may come months after the first.
+            Status::Uninstalling => true,
+            // `--cleanup-on-fail` deletes what the revision created, an object that had been missing included.
+            Status::Failed => change.old.is_some_and(|stored| newest.has_just_created(stored, facts.now)),
+            // The new manifest drops the object, or Helm 3 runs with `--recreate-pods`.
+            status => status.is_pending() && (lacks_it(newest) || (id.is("Pod") && newest.was_started_by(user))),
         };
-        let status = serde_json::from_value(record.label("status")?.into()).ok()?;
-        let is_record = record.label("owner") == Some("helm") && record.meta("name") == Some(&id.name());
-        is_record.then(|| Self {
-            id,
-            status,
-            created: created(record),
-            written: last_written(record),
-            stamp: record.annotation(STAMP).and_then(Stamp::parse),
-        })
+        // Helm deletes a hook before it creates it, and before the record tells of that.
+        let is_a_hook_too = content(newest).is_some_and(|release| release.has_hook(id));
+        let only_an_attempt_has_it = history.declaring().last().is_some_and(lacks_it);
+        by_status || is_a_hook_too || only_an_attempt_has_it || ownership.employs(user)
     }
 
-    /// When the revision began, or its uninstall did.
-    pub fn since(&self) -> Option<Timestamp> {
-        if self.status == Status::Uninstalling { self.written } else { self.created }
-    }
-
-    /// Whether Helm has been at work on it for longer than `limit`.
-    pub fn is_stuck(&self, now: Timestamp, limit: SignedDuration) -> bool {
-        self.status.is_busy() && !is_within(limit, self.since(), now)
-    }
-
-    pub fn is_recent(&self, now: Timestamp) -> bool {
-        is_within(RECENT, self.created, now)
-    }
-
-    pub fn was_written_recently(&self, now: Timestamp) -> bool {
-        is_within(RECENT, self.written, now)
-    }
-
-    /// Whether `user` began this install, upgrade or rollback. Nothing shows who began an uninstall.
-    pub fn was_started_by(&self, user: &str) -> bool {
-        self.status.is_pending() && self.stamp.as_ref().is_some_and(|stamp| stamp.by == user)
-    }
-
-    /// Whether the revision has only just ended, and `object` came into being while it ran.
-    pub fn has_just_created(&self, object: Json, now: Timestamp) -> bool {
-        is_within(CLEANS_UP_WITHIN, self.written, now) && self.created <= created(object)
-    }
-}
-
-fn created(object: Json) -> Option<Timestamp> {
-    object.meta("creationTimestamp")?.parse().ok()
-}
-
-/// A time that is not known counts in Helm's favour.
-fn is_within(limit: SignedDuration, time: Option<Timestamp>, now: Timestamp) -> bool {
-    time.is_none_or(|time| now.duration_since(time) <= limit)
-}
-
-/// The revisions of one release, newest first.
-#[derive(Clone, Debug, Default)]
-pub struct History(Vec<Revision>);
-
-/// A revision that is there already is replaced.
-impl Extend<Revision> for History {
-    fn extend<I: IntoIterator<Item = Revision>>(&mut self, revisions: I) {
-        let order = |revision: &Revision| (revision.id.driver, std::cmp::Reverse(revision.id.number));
-        self.0.splice(..0, revisions);
-        self.0.sort_by_key(order);
-        self.0.dedup_by_key(|revision| order(revision));
-        self.0.shrink_to_fit();
-    }
-}
-
-impl History {
-    pub fn remove(&mut self, id: &RecordId) {
-        self.0.retain(|revision| (revision.id.driver, revision.id.number) != (id.driver, id.number));
-    }
-
-    pub fn revisions(&self) -> &[Revision] {
-        &self.0[..self.0.partition_point(|revision| revision.id.driver == self.0[0].id.driver)]
-    }
-
-    pub fn newest(&self) -> Option<&Revision> {
-        self.0.first()
-    }
-
-    pub fn origin(&self) -> Option<&Origin> {
-        self.revisions().iter().find_map(|revision| Some(&revision.stamp.as_ref()?.origin))
-    }
-
-    pub fn deployed(&self) -> Option<&Revision> {
-        self.revisions().iter().find(|revision| revision.status == Status::Deployed)
-    }
-
-    /// The revisions whose manifests count, newest first: the last good one and the attempts since.
-    pub fn declaring(&self) -> impl Iterator<Item = &Revision> {
-        let revisions = self.revisions();
-        let installed = &revisions
-            [..revisions.iter().position(|revision| revision.status == Status::Uninstalled).unwrap_or(revisions.len())];
-        let with = |status| installed.iter().position(|revision| revision.status == status);
-        // A failed rollback leaves no deployed revision.
-        let good = with(Status::Deployed)
-            .or(with(Status::Uninstalling))
-            .or(with(Status::Superseded))
-            .unwrap_or(installed.len());
-        installed[..good.min(MAX_ATTEMPTS)].iter().chain(installed.get(good))
-    }
-
-    /// The install, upgrade or rollback that is under way, or was cut off.
-    pub fn pending(&self) -> Option<&Revision> {
-        self.newest().filter(|newest| newest.status.is_pending())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Status::*, *};
-
-    fn history(statuses: &[Status]) -> History {
-        let mut history = History::default();
-        for (number, status) in (1..).zip(statuses) {
-            let id = RecordId {
-                storage: ReleaseId::new("shop", "web"),
-                driver: Driver::Secret,
-                number,
-                resource_version: String::new(),
-            };
-            history.extend([Revision {
-                id,
-                status: *status,
-                created: Some(Timestamp::UNIX_EPOCH),
-                written: Some(Timestamp::UNIX_EPOCH),
-                stamp: Some(Stamp::new("alice".into(), Origin::default())),
-            }]);
+    /// See `createPatch` and `patchResourceServerSide` in <https://github.com/helm/helm/blob/v4.2.0/pkg/kube/client.go>.
+    fn effect(&self, ownership: &Ownership, shape: &Shape, path: &Path, kind: DriftKind) -> Effect {
+        match ownership.is_server_side() {
+            true if conflicts(&ownership.next().id, shape.claims(), path, kind) => Effect::Conflicts,
+            // A client-side patch of a custom resource is made from the two manifests alone.
+            false if !shape.is_built_in() => Effect::Overlooks,
+            _ => Effect::Overwrites,
         }
-        history
     }
 
-    fn declaring(history: &History) -> Vec<u32> {
-        history.declaring().map(|revision| revision.id.number).collect()
+    /// Such as `helm-controller`. Any client can choose such a name, so it proves nothing alone.
+    fn writes_like(&self, change: &Change) -> bool {
+        let Some((name, stored)) = change.field_manager.zip(change.old) else { return false };
+        let has_used_it = || name == PROFILE.field_manager.name(&Claims::of(stored));
+        change.names_a_tool() && (name.to_lowercase().contains("helm") || has_used_it())
     }
 
-    #[test]
-    fn the_last_good_revision_and_the_attempts_since_count() {
-        assert_eq!(declaring(&history(&[PendingUpgrade, Superseded, Deployed])), [3]);
-        assert_eq!(declaring(&history(&[Deployed, Failed, PendingUpgrade])), [3, 2, 1]);
-        assert_eq!(declaring(&history(&[Superseded, Superseded, Failed])), [3, 2]);
-        assert_eq!(declaring(&history(&[Failed])), [1]);
-        assert!(declaring(&history(&[Superseded, Uninstalled])).is_empty());
+    /// Before it has a record, an install writes the namespace of `--create-namespace`, and `crds/`. Helm 3
+    /// skips those that exist. Helm 4 applies them as `helm`, and so removes what another release set.
+    fn stumbles_into(&self, change: &Change) -> Option<Accident> {
+        let id = &change.target.id;
+        let skip_crds = || {
+            format!(
+                "helm install applies the crds/ of its chart over {id}. To leave it to the release that has it, add: --skip-crds"
+            )
+        };
+        let is_early_write = (id.is("Namespace") || id.is_crd()) && self.writes_like(change);
+        is_early_write.then(|| Accident { advice: id.is_crd().then(skip_crds) })
     }
 
-    #[test]
-    fn a_revision_is_recent_for_an_hour_and_knows_its_starter() {
-        let history = history(&[Deployed, PendingUpgrade]);
-        let (pending, after) =
-            (history.pending().unwrap(), |minutes| Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes));
-        assert!(pending.is_recent(after(59)) && !pending.is_recent(after(61)));
-        assert!(pending.was_started_by("alice") && !pending.was_started_by("bob"));
+    /// After `--take-ownership`, the former release still lists the object, and Helm deletes it with that
+    /// release. Refusing that would leave it stuck.
+    fn excuse(&self, change: &Change, ownership: &Ownership, facts: &Facts) -> Result<Option<String>, Need> {
+        let does = match change.operation {
+            Operation::Delete => "deletes",
+            _ if self.writes_like(change) => "overwrites",
+            _ => return Ok(None),
+        };
+        let other = other_release(change, ownership.release(), facts)?;
+        Ok(other.map(|other| format!("Helm release {other} lists {} too, and {does} it.", change.target.id)))
+    }
+}
+
+impl Helm {
+    /// The ownership of an object that one of these revisions lists, newest first.
+    pub fn in_revisions<'a>(&'a self, releases: Vec<&'a Release>, id: &ObjectId) -> Option<Ownership<'a>> {
+        let mut ownership =
+            Ownership::new(self, releases.iter().filter_map(|release| release.find(id).cloned()).collect())?;
+        ownership.releases = releases;
+        Some(ownership)
     }
 
-    #[test]
-    fn a_config_map_cannot_outrank_secrets() {
-        let mut history = history(&[Deployed]);
-        let real = history.newest().unwrap().clone();
-        history.extend([Revision {
-            id: RecordId { driver: Driver::ConfigMap, number: 9, ..real.id },
-            status: PendingUpgrade,
-            ..real
-        }]);
-        assert_eq!(declaring(&history), [1]);
+    /// The same for the revisions of `history` that count.
+    pub fn in_history<'a>(
+        &'a self,
+        release: &ReleaseId,
+        history: &'a History,
+        id: &ObjectId,
+        facts: &'a Facts,
+    ) -> Result<Option<Ownership<'a>>, Lookup> {
+        let mut releases = readable_for(id, history, facts)?;
+        // A storage namespace may hold a namesake that lives elsewhere.
+        releases.retain(|found| found.id == *release);
+        let Some(mut ownership) = self.in_revisions(releases, id) else { return Ok(None) };
+        ownership.history = Some(history);
+        Ok(Some(ownership))
     }
+
+    /// The history in the first namespace that has records of the release and counts for `stored`.
+    fn history<'a>(&self, release: &ReleaseId, stored: Json, facts: &'a Facts) -> Result<Option<&'a History>, Lookup> {
+        for storage in release.storages(stored, &self.storage_namespaces) {
+            let history = facts.history(&storage)?;
+            // The watch leaves out superseded revisions, so its view is whole only from a good one on.
+            let has_a_good_revision = history.deployed().is_some()
+                || history.newest().is_some_and(|newest| newest.status == Status::Uninstalling);
+            if has_a_good_revision || (facts.fresh && history.declaring().next().is_some()) {
+                return Ok(Some(history));
+            }
+        }
+        if facts.fresh { Ok(None) } else { Err(Lookup::Fresh) }
+    }
+
+    /// The release whose install, upgrade or rollback this update is a part of.
+    fn release_at_work<'a>(
+        &self,
+        update: &Update,
+        facts: &'a Facts,
+    ) -> Result<Option<(ReleaseId, &'a History)>, Lookup> {
+        if !update.change.names_a_tool() {
+            return Ok(None);
+        }
+        // The new annotations come first: they name a release that is adopting the object.
+        for release in [update.new, update.old].into_iter().filter_map(ReleaseId::annotated) {
+            if let Some(history) = self.history(&release, update.old, facts)?
+                && self.is_part_of(update, &release, history, facts)?
+            {
+                return Ok(Some((release, history)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_part_of(
+        &self,
+        update: &Update,
+        release: &ReleaseId,
+        history: &History,
+        facts: &Facts,
+    ) -> Result<bool, Lookup> {
+        let Some(pending) = history.pending() else { return Ok(false) };
+        let by_its_starter = pending.was_started_by(update.change.user.username);
+        if pending.is_recent(facts.now) && (by_its_starter || pending.stamp.is_none()) {
+            return Ok(true);
+        }
+        // A hook can run for hours, and an assumed role gets a new user name with each token.
+        if !self.writes_like(update.change) {
+            return Ok(false);
+        }
+        if by_its_starter {
+            return Ok(true);
+        }
+        let ownership = self.in_history(release, history, &update.target.id, facts)?;
+        Ok(ownership.is_some_and(|ownership| drift::only_restores(update, &ownership.manifests())))
+    }
+}
+
+/// The counting revisions that can tell whether they list the object. One that cannot is left out if it
+/// failed or a newer one lists the object, so that an upgrade or a rollback repairs the release.
+fn readable_for<'a>(id: &ObjectId, history: &History, facts: &'a Facts) -> Result<Vec<&'a Release>, Lookup> {
+    let mut releases: Vec<&Release> = Vec::new();
+    for revision in history.declaring() {
+        let error = match facts.decoded(&revision.id)? {
+            Ok(release) => match &release.unreadable {
+                Some(error) if release.find(id).is_none() => error,
+                _ => {
+                    releases.push(release);
+                    continue;
+                }
+            },
+            Err(error) => error,
+        };
+        if revision.status != Status::Failed && !releases.iter().any(|newer| newer.find(id).is_some()) {
+            return Err(Lookup::Unreadable(revision.id.clone(), error.clone()));
+        }
+    }
+    Ok(releases)
+}
+
+/// Whether Helm's server-side apply meets someone else's claim on a drifted field.
+fn conflicts(id: &ObjectId, claims: &Claims, path: &Path, kind: DriftKind) -> bool {
+    // Helm claims a Secret's `stringData`, which nobody contests, and so overwrites `data`.
+    let as_string_data = || Path::of(&["stringData", path.keys().next().unwrap_or_default()]);
+    if id.is("Secret") && claims.claimants(&as_string_data(), |_| true).next().is_some() {
+        return false;
+    }
+    // An addition is in the way only inside a map that the server treats as one value, such as a selector.
+    if kind == DriftKind::Added && !claims.is_inside_atomic(path) {
+        return false;
+    }
+    let helm = PROFILE.field_manager.name(claims);
+    claims.claimants(path, |manager| !(manager.applies() && manager.name() == helm)).next().is_some()
+}
+
+/// A release other than `owning` that is at work and has to make this write.
+fn other_release(change: &Change, owning: Option<&ReleaseId>, facts: &Facts) -> Result<Option<ReleaseId>, Need> {
+    let id = &change.target.id;
+    let Some(busy) = &facts.busy else {
+        let near = owning.map(|release| &release.namespace).into_iter().chain([&id.namespace]);
+        return Err(Need::Busy(near.filter(|name| !name.is_empty()).cloned().collect()));
+    };
+    let mut at_work: Vec<_> = (busy.iter())
+        .filter(|revision| revision.was_written_recently(facts.now) || revision.was_started_by(change.user.username))
+        .collect();
+    at_work.sort_by_key(|revision| revision.status != Status::Uninstalling);
+
+    for revision in at_work.into_iter().take(MAX_OTHER_RELEASES) {
+        let Some(release) = facts.readable(&revision.id)? else { continue };
+        let is_listed = release.find(id).is_some();
+        let has_to = match change.operation {
+            _ if release.has_hook(id) => true,
+            Operation::Delete if revision.status == Status::Uninstalling => is_listed,
+            Operation::Delete => !is_listed && listed_earlier(id, &revision.id.storage, facts)?,
+            _ => false,
+        };
+        if has_to && owning != Some(&release.id) {
+            return Ok(Some(release.id.clone()));
+        }
+    }
+    Ok(None)
+}
+
+fn listed_earlier(id: &ObjectId, storage: &ReleaseId, facts: &Facts) -> Result<bool, Lookup> {
+    for revision in facts.history(storage)?.declaring() {
+        if facts.readable(&revision.id)?.is_some_and(|release| release.find(id).is_some()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -10,32 +10,32 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Deserialize;
 
-use self::parse::{Glob, Kind, List, Version};
-use crate::field::Path;
+use self::parse::{Kind, OwnerName, Version};
+use crate::{
+    field::Path,
+    owner::Owners,
+    patterns::{Glob, List},
+};
 
 /// The ConfigMap, in driftgate's namespace, and its key.
 pub const CONFIG_MAP: &str = "driftgate-policy";
 pub const KEY: &str = "policy.yaml";
 
-/// The annotation on that ConfigMap by which a replica tells the others who has reconciled addons.
-pub const SEEN_ADDON_MANAGER: &str = "addons.driftgate.io/manager";
-
-const ADDON_MANAGERS: [&str; 2] = ["system:addon-manager", "aksService"];
-
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct Policy {
     version: Option<Version>,
     mode: Option<Mode>,
     on_upgrade: Option<OnUpgrade>,
     frozen: Option<Frozen>,
-    addon_managers: Option<List<Glob>>,
-    storage_namespaces: List<String>,
     allow: List<Allow>,
     rules: List<Rule>,
+    /// They read their own keys of the same file.
     #[serde(skip)]
-    seen_addon_manager: Option<String>,
+    pub owners: Owners,
 }
+
+const KEYS: &[&str] = &["version", "mode", "onUpgrade", "frozen", "allow", "rules"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
@@ -64,13 +64,6 @@ pub enum Frozen {
     #[default]
     Warn,
     Deny,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-enum OwnerKind {
-    Helm,
-    Addon,
 }
 
 #[derive(Debug, Deserialize)]
@@ -105,29 +98,11 @@ struct Rule {
 struct Matcher {
     namespaces: Option<List<Glob>>,
     namespace_labels: Option<BTreeMap<String, Glob>>,
-    owners: Option<List<OwnerKind>>,
+    owners: Option<List<OwnerName>>,
     releases: Option<List<Glob>>,
     kinds: Option<List<Kind>>,
     names: Option<List<Glob>>,
     labels: Option<BTreeMap<String, Glob>>,
-}
-
-impl Policy {
-    pub fn is_addon_manager(&self, user: &str) -> bool {
-        match &self.addon_managers {
-            Some(managers) => managers.iter().any(|manager| manager.matches(user)),
-            None => ADDON_MANAGERS.contains(&user),
-        }
-    }
-
-    /// Whether an addon manager is known to run in the cluster.
-    pub fn knows_addon_manager(&self) -> bool {
-        self.seen_addon_manager.as_ref().is_some_and(|user| self.is_addon_manager(user))
-    }
-
-    pub fn storage_namespaces(&self) -> &[String] {
-        &self.storage_namespaces
-    }
 }
 
 /// A one-line summary.

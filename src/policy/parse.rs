@@ -1,15 +1,18 @@
 //! Reading a policy as people type it, and saying where and why one is invalid.
 
-use std::{fmt, marker::PhantomData, ops::Deref};
+use std::{collections::HashMap, fmt, sync::LazyLock};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{self, IntoDeserializer, SeqAccess, Visitor},
+    de::{self, DeserializeOwned, IgnoredAny},
 };
-use wildmatch::WildMatch;
 
-use super::{Allow, AllowKeys, Frozen, KEY, Mode, OnUpgrade, OwnerKind, Policy, SEEN_ADDON_MANAGER};
-use crate::field::Json;
+use super::{Allow, AllowKeys, Frozen, KEY, KEYS, Mode, OnUpgrade, Policy};
+use crate::{
+    field::Json,
+    owner::{self, Owners},
+    patterns::Glob,
+};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -17,20 +20,43 @@ pub struct PolicyError(String);
 
 impl Policy {
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
-        let options = serde_saphyr::options! { with_snippet: false };
-        // Text copied from a web page has no-break spaces, which look like spaces but are not in YAML.
-        let text = text.replace('\u{a0}', " ");
-        let mut policy = serde_saphyr::from_str_with_options::<Option<Self>>(&text, options)?.unwrap_or_default();
-        for (index, rule) in policy.rules.0.iter_mut().enumerate() {
-            rule.name.get_or_insert_with(|| format!("rules[{index}]"));
-        }
-        Ok(policy)
+        Self::read(text, None)
     }
 
     pub fn from_config_map(config_map: Json) -> Result<Self, PolicyError> {
         let text =
             config_map.text(&["data", KEY]).ok_or_else(|| PolicyError(format!("the ConfigMap has no key {KEY}")))?;
-        Ok(Self { seen_addon_manager: config_map.annotation(SEEN_ADDON_MANAGER).map(Into::into), ..Self::parse(text)? })
+        Self::read(text, Some(config_map))
+    }
+
+    fn read(text: &str, config_map: Option<Json>) -> Result<Self, PolicyError> {
+        // Text copied from a web page has no-break spaces, which look like spaces but are not in YAML.
+        let text = text.replace('\u{a0}', " ");
+        // One pass for each reader, since serde's `flatten` would lose the line numbers of errors.
+        from_yaml::<HashMap<TopLevelKey, IgnoredAny>>(&text)?;
+        let mut policy = from_yaml::<Self>(&text)?;
+        policy.owners = Owners::new(from_yaml(&text)?, config_map);
+        for (index, rule) in policy.rules.iter_mut().enumerate() {
+            rule.name.get_or_insert_with(|| format!("rules[{index}]"));
+        }
+        Ok(policy)
+    }
+}
+
+fn from_yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, PolicyError> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    Ok(serde_saphyr::from_str_with_options::<Option<T>>(text, options)?.unwrap_or_default())
+}
+
+/// A key that the policy or an owner reads.
+#[derive(PartialEq, Eq, Hash)]
+struct TopLevelKey;
+
+impl<'de> Deserialize<'de> for TopLevelKey {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        static KNOWN: LazyLock<Vec<&str>> = LazyLock::new(|| [KEYS, owner::Config::KEYS].concat());
+        let key = String::deserialize(input)?;
+        if KNOWN.contains(&key.as_str()) { Ok(Self) } else { Err(de::Error::unknown_field(&key, &KNOWN)) }
     }
 }
 
@@ -47,74 +73,6 @@ impl From<serde_saphyr::Error> for PolicyError {
             nearest.unwrap_or(&""),
             expected.join(", ")
         ))
-    }
-}
-
-/// A list, or its only item written without brackets, or nothing after the key.
-#[derive(Debug)]
-pub(super) struct List<T>(Vec<T>);
-
-impl<T> Default for List<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T> Deref for List<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(ListVisitor(PhantomData)).map(Self)
-    }
-}
-
-struct ListVisitor<T>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
-    type Value = Vec<T>;
-
-    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("a list")
-    }
-
-    fn visit_unit<E>(self) -> Result<Vec<T>, E> {
-        Ok(Vec::new())
-    }
-
-    fn visit_str<E: de::Error>(self, item: &str) -> Result<Vec<T>, E> {
-        Ok(vec![T::deserialize(item.into_deserializer())?])
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
-        let items = Vec::<Option<T>>::deserialize(de::value::SeqAccessDeserializer::new(items))?;
-        Ok(items.into_iter().flatten().collect())
-    }
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(from = "String")]
-pub(super) struct Glob<const ANY_CASE: bool = false> {
-    /// The text before the first wildcard, which rules out most candidates at once.
-    prefix: String,
-    pattern: WildMatch,
-}
-
-impl<const ANY_CASE: bool> From<String> for Glob<ANY_CASE> {
-    fn from(text: String) -> Self {
-        let pattern = if ANY_CASE { WildMatch::new_case_insensitive(&text) } else { WildMatch::new(&text) };
-        Self { prefix: text.chars().take_while(|c| !ANY_CASE && !matches!(c, '*' | '?')).collect(), pattern }
-    }
-}
-
-impl<const ANY_CASE: bool> Glob<ANY_CASE> {
-    pub fn matches(&self, text: &str) -> bool {
-        text.starts_with(&self.prefix) && self.pattern.matches(text)
     }
 }
 
@@ -150,6 +108,20 @@ impl TryFrom<String> for Version {
     }
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct OwnerName(pub String);
+
+impl TryFrom<String> for OwnerName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let names: Vec<_> =
+            Owners::default().iter().map(|owner| (owner.profile().name, owner.profile().name)).collect();
+        choose("owners", &text, &names).map(|name| Self(name.into()))
+    }
+}
+
 impl TryFrom<AllowKeys> for Allow {
     type Error = &'static str;
 
@@ -165,7 +137,7 @@ impl TryFrom<AllowKeys> for Allow {
 
 fn choose<T: Copy>(key: &str, text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let folded = |word: &str| word.trim().to_lowercase().replace(['-', '_'], "");
-    // Helm reads an unquoted `off` in a values file as false.
+    // In the chart's values, which are YAML 1.1, an unquoted `off` arrives as false.
     let word = Some(folded(text)).filter(|word| word != "false").unwrap_or_else(|| "off".into());
     choices.iter().find(|(name, _)| folded(name) == word).map(|(_, value)| *value).ok_or_else(|| {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
@@ -194,7 +166,6 @@ macro_rules! choices {
 choices!(Mode, "mode", "off" => Off, "annotate" => Annotate, "warn" => Warn, "deny" => Deny);
 choices!(OnUpgrade, "onUpgrade", "reset" => Reset, "reset-all" => ResetAll, "leave" => Leave, "refuse" => Refuse);
 choices!(Frozen, "frozen", "off" => Off, "warn" => Warn, "deny" => Deny);
-choices!(OwnerKind, "owners", "helm" => Helm, "addon" => Addon);
 
 #[cfg(test)]
 mod tests {

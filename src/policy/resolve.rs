@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Allow, Frozen, Glob, List, Matcher, Mode, OnUpgrade, OwnerKind, Policy, Rule};
+use super::{Allow, Frozen, Glob, List, Matcher, Mode, OnUpgrade, Policy, Rule};
 use crate::field::{Json, Path};
 
 /// A label map, which an object may lack.
@@ -13,7 +13,8 @@ pub type Labels<'a> = Option<Json<'a>>;
 pub struct Scope<'a> {
     pub namespace: &'a str,
     pub namespace_labels: Labels<'a>,
-    /// The Helm release; none for an addon.
+    /// The owner's name, and its release if it has releases.
+    pub owner: &'a str,
     pub release: Option<&'a str>,
     /// None for a release or a namespace as a whole.
     pub object: Option<ObjectScope<'a>>,
@@ -103,6 +104,10 @@ impl<'a> Settings<'a> {
             && (self.mode == Mode::Deny || self.on_upgrade == OnUpgrade::Refuse || self.frozen == Frozen::Deny)
     }
 
+    pub fn thaws(&self, path: &Path) -> bool {
+        self.thaw.iter().any(|thawed| thawed.covers(path))
+    }
+
     /// Whether this user may change `path`, or with no path the whole object, without causing drift.
     pub fn allows(&self, user: &str, groups: &[&str], path: Option<&Path>) -> bool {
         self.allow.iter().any(|Allow(entry)| {
@@ -129,9 +134,8 @@ impl<'a> Settings<'a> {
 impl Rule {
     fn matches(&self, scope: Scope) -> bool {
         let Some(matcher) = &self.matcher else { return true };
-        let owner = if scope.release.is_some() { OwnerKind::Helm } else { OwnerKind::Addon };
         self.matches_namespace(scope.namespace, scope.namespace_labels)
-            && any(&matcher.owners, |kind| *kind == owner)
+            && any(&matcher.owners, |name| name.0 == scope.owner)
             && any(&matcher.releases, |name| scope.release.is_some_and(|release| name.matches(release)))
             && any(&matcher.kinds, |kind| scope.object.is_some_and(|object| kind.matches(object.kind)))
             && any(&matcher.names, |name| scope.object.is_some_and(|object| name.matches(object.name)))
@@ -205,6 +209,7 @@ rules:
         Scope {
             namespace,
             namespace_labels: None,
+            owner: "any",
             release: Some("web"),
             object: Some(ObjectScope { kind, name: "x", labels: None }),
         }

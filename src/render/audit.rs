@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{message, redact};
+use super::{redact, statement::statement};
 use crate::{
-    decide::{Change, Fate, Field, Finding, Operation, Topic, Voice},
+    decide::{Field, Finding, Severity, Topic},
     field::Doc,
     marks::DriftKind,
-    owner::Owner,
+    plan::Fate,
+    request::{Change, Operation},
 };
 
 const VERSION: u32 = 1;
@@ -61,7 +62,7 @@ pub struct AuditRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operation: Option<Operation>,
     pub object: AuditedObject,
-    /// `helm` or `addon`.
+    /// The owner's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -143,16 +144,16 @@ impl AuditRecord {
                 name: text(&id.name),
                 uid: text(&subject.target.uid),
             },
-            owner: subject.owner.as_ref().map(|owner| owner.kind().into()),
-            release: subject.owner.as_ref().and_then(Owner::release).map(|release| text(&release.to_string())),
+            owner: subject.owner.as_ref().map(|owner| owner.profile.name.into()),
+            release: subject.release().map(|release| text(&release.to_string())),
             fields: fields.iter().take(MAX_FIELDS).map(audited).collect(),
             rule: subject.rule.as_deref().map(text),
             reason: subject.reason.as_deref().map(text),
-            message: text(&message::statement(finding, fields.first().copied())),
+            message: text(&statement(finding, fields.first().copied())),
             request_uid: text(change.request_uid),
             lost: fields.iter().filter(|_| is_reset).filter_map(lost).collect(),
             name: String::new(),
-            once: is_reset || verdict == Outcome::Held || matches!(finding.topic, Topic::Frozen { revision: None, .. }),
+            once: is_reset || verdict == Outcome::Held || matches!(finding.topic, Topic::FrozenInWrite { .. }),
         };
         record.name = record.identity(&fields);
         Some(record)
@@ -181,22 +182,22 @@ impl AuditRecord {
 }
 
 fn outcome(finding: &Finding) -> Option<Outcome> {
-    Some(match (&finding.topic, finding.voice) {
+    Some(match (&finding.topic, finding.severity) {
         (
             Topic::Unkept
             | Topic::IdleKeep { .. }
             | Topic::UnknownMark { .. }
-            | Topic::Prunable
+            | Topic::NewObject { .. }
             | Topic::Unchecked { .. },
             _,
         ) => return None,
-        (_, Voice::Refuse) => Outcome::Denied,
-        (Topic::Met, _) => Outcome::Reset,
-        (Topic::Override { .. }, _) | (_, Voice::Overridden) => Outcome::Overridden,
+        (_, Severity::Refuse) => Outcome::Denied,
+        (Topic::Plan, _) => Outcome::Reset,
+        (Topic::Override { .. }, _) | (_, Severity::Overridden) => Outcome::Overridden,
         (Topic::Held, _) => Outcome::Held,
-        (Topic::Frozen { .. }, _) => Outcome::Frozen,
-        (_, Voice::Warn) => Outcome::Warned,
-        (_, Voice::Quiet) => Outcome::Recorded,
+        (Topic::FrozenInUpgrade { .. } | Topic::FrozenInWrite { .. }, _) => Outcome::Frozen,
+        (_, Severity::Warn) => Outcome::Warned,
+        (_, Severity::Quiet) => Outcome::Recorded,
     })
 }
 

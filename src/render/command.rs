@@ -8,7 +8,6 @@ use crate::{
     decide::Subject,
     field::Path,
     marks::{KEEP, KEEP_UNTIL, Keep, UNLOCK_UNTIL},
-    owner::Owner,
 };
 
 /// Past this, a list of paths would crowd out the warnings themselves.
@@ -32,8 +31,7 @@ pub fn kubectl(subject: &Subject, verb: &str, arguments: &str) -> String {
 /// found through its release.
 pub fn driftgate(subject: &Subject, verb: &str, paths: &[&Path]) -> String {
     let id = &subject.target.id;
-    let release =
-        subject.owner.as_ref().and_then(Owner::release).filter(|_| id.namespace.is_empty() || paths.is_empty());
+    let release = subject.release().filter(|_| id.namespace.is_empty() || paths.is_empty());
     let paths: String = paths.iter().map(|path| format!(" {}", quote(&path.to_string()))).collect();
     format!(
         "{} {verb} {}{paths}",

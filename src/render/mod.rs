@@ -1,18 +1,23 @@
 //! From a verdict to words, patches and audit records. Values leave driftgate only through here.
 
+mod advice;
 pub mod audit;
 mod command;
 mod message;
 pub mod patch;
 pub mod redact;
+mod statement;
 
-pub use message::fate_phrase;
+pub use statement::fate_phrase;
 
 use jiff::Timestamp;
 use json_patch::PatchOperation;
 
 use self::audit::AuditRecord;
-use crate::decide::{Change, Verdict, Voice};
+use crate::{
+    decide::{Reason, Severity, Verdict},
+    request::Change,
+};
 
 #[derive(Default)]
 pub struct Answer {
@@ -31,7 +36,7 @@ pub fn answer(change: &Change, verdict: &Verdict, now: Timestamp) -> Answer {
     // When a request is refused, nothing else that it would have caused happens.
     let refused = verdict.refuses();
     let findings: Vec<_> =
-        verdict.findings.iter().filter(|finding| !refused || finding.voice == Voice::Refuse).collect();
+        verdict.findings.iter().filter(|finding| !refused || finding.severity == Severity::Refuse).collect();
     let audit = findings
         .iter()
         .filter(|_| !change.dry_run)
@@ -56,7 +61,7 @@ pub fn fault(change: &Change, cause: &str, fail_closed: bool, now: Timestamp) ->
     }
     Answer {
         warnings: vec![format!("driftgate: this write was allowed unchecked: {cause}")],
-        ..answer(change, &Verdict::preserving(change), now)
+        ..answer(change, &Verdict::preserving(change, Reason::NotJudged), now)
     }
 }
 

@@ -5,28 +5,30 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation, jsonptr::Pointer
 use serde_json::{Map, Value};
 
 use crate::{
-    decide::{Amendment, Verdict, drift},
-    field::{Claims, Doc, Json, Path, restore},
-    marks::{Mark, Record},
+    decide::{Amendment, HandBack, RecordUpdate, Verdict},
+    field::{Claims, Doc, Json, Path, rewritten},
+    marks::{DriftRecord, Mark},
 };
 
 /// The patch that turns the request's object into the one to store.
 pub fn admission(requested: Json, verdict: &Verdict) -> Vec<PatchOperation> {
-    let mut operations = match &verdict.rewritten {
-        None => marks(requested, &verdict.marks),
-        Some(rewritten) => {
-            [json_patch::diff(&requested.to_value(), rewritten).0, marks(Doc::from(rewritten).json(), &verdict.marks)]
-                .concat()
-        }
-    };
-    operations.extend(unclaim(requested, &verdict.handed_back, true));
+    let mut operations = rewrite(requested, verdict.rewritten.as_ref(), &verdict.marks);
+    operations.extend(verdict.hand_back.as_ref().and_then(|claims| hand_back(requested, claims)));
     operations
 }
 
-fn unclaim(object: Json, paths: &[Path], hands_back: bool) -> Option<PatchOperation> {
-    let claims = (!paths.is_empty()).then(|| Claims::of(object))?;
-    let heir = drift::owners_manager(&claims).filter(|_| hands_back);
-    claims.without(paths, heir).map(|managers| set(&["managedFields"], Some(managers)))
+fn rewrite(object: Json, rewritten: Option<&Value>, wanted: &[Mark]) -> Vec<PatchOperation> {
+    let Some(rewritten) = rewritten else { return marks(object, wanted) };
+    [json_patch::diff(&object.to_value(), rewritten).0, marks(Doc::from(rewritten).json(), wanted)].concat()
+}
+
+fn unclaim(object: Json, paths: &[Path]) -> Option<PatchOperation> {
+    Some(set(&["managedFields"], Some(Claims::of(object).without(paths, None)?)))
+}
+
+fn hand_back(object: Json, HandBack { paths, to }: &HandBack) -> Option<PatchOperation> {
+    let claims = Claims::of(object);
+    Some(set(&["managedFields"], Some(claims.without(paths, to.entry(&claims))?)))
 }
 
 pub fn marks(object: Json, marks: &[Mark]) -> Vec<PatchOperation> {
@@ -46,28 +48,42 @@ pub fn marks(object: Json, marks: &[Mark]) -> Vec<PatchOperation> {
 
 /// The patch that makes an amendment; none while the object is not as the amendment expects it.
 pub fn amendment(amendment: &Amendment, live: Json) -> Option<Vec<PatchOperation>> {
-    if !amendment.expects.iter().all(|(path, value)| path.get(live) == value.as_ref().map(Doc::json)) {
-        return None;
-    }
-    let mut verdict = Verdict::default();
-    if let Some(declared) = &amendment.reset_to {
-        restore(
-            verdict.rewritten.insert(live.to_value()),
-            declared.json(),
-            amendment.expects.iter().map(|(path, _)| path),
-        );
-    }
-    let stored = Record::of(live);
-    let mut record = stored.clone();
-    record.fields.retain(|entry| !amendment.forget.contains(&entry.path));
-    record.note(amendment.note.clone());
-    if record != stored {
-        record.release.clone_from(&amendment.release);
-        verdict.marks = record.marks(&amendment.target.uid, live).into();
-    }
-    let mut operations = admission(live, &verdict);
-    operations.extend(unclaim(live, &amendment.unclaim, amendment.hands_back));
+    let (mut operations, claims) = match amendment {
+        Amendment::Unclaim { paths, record } => (marks(live, &updated(record, live)), unclaim(live, paths)),
+        Amendment::Reset { edited, to, record } => {
+            if !edited.iter().all(|(path, value)| path.get(live) == value.as_ref().map(Doc::json)) {
+                return None;
+            }
+            let reset = rewritten(live, [(to.json(), edited.iter().map(|(path, _)| path).collect())]);
+            (rewrite(live, reset.as_ref(), &updated(record, live)), None)
+        }
+        Amendment::RecordScale { replicas, count, record, hand_back: claims } => {
+            if replicas.get(live).and_then(Json::as_i64) != Some(*count) {
+                return None;
+            }
+            (marks(live, &updated(record, live)), claims.as_ref().and_then(|claims| hand_back(live, claims)))
+        }
+        Amendment::HandBack(claims) => (Vec::new(), hand_back(live, claims)),
+        Amendment::Annotate(mark) => (marks(live, std::slice::from_ref(mark)), None),
+    };
+    operations.extend(claims);
     Some(operations)
+}
+
+/// The marks that store the object's drift record with these changes; none if they change nothing.
+fn updated(update: &RecordUpdate, live: Json) -> Vec<Mark> {
+    let stored = DriftRecord::of(live);
+    let mut record = stored.clone();
+    record.fields.retain(|entry| !update.forget.contains(&entry.path));
+    record.note(update.note.clone());
+    if record == stored {
+        return Vec::new();
+    }
+    record.release.clone_from(&update.release);
+    let mut marks = Vec::from(record.marks(live.meta("uid").unwrap_or_default(), live));
+    // The object may have newer ones by now, from the owner's own write.
+    marks.extend(update.marks.iter().filter(|mark| live.at(&["metadata", mark.section, mark.key]).is_none()).cloned());
+    marks
 }
 
 /// Makes a patch fail with a conflict unless the object is still exactly `live`.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     field::{Doc, Json, Path, Place, address::is_address},
-    owner::ObjectId,
+    object::ObjectId,
 };
 
 const MAX_SHOWN: usize = 200;

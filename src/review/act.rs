@@ -6,10 +6,11 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures::{StreamExt, future::join_all, stream};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Fault, Reviewer, halfway};
+use super::{Fault, Reviewer};
 use crate::{
     cluster::{self, Write},
-    decide::{Amendment, Change, Verdict},
+    decide::Amendment,
+    object::Target,
     render::{
         self,
         audit::{AuditRecord, Outcome},
@@ -34,44 +35,36 @@ impl Reviewer {
         join_all(resets.map(store)).await.into_iter().flatten().collect()
     }
 
-    /// Makes the verdict's writes. Returns a warning if one of them failed.
-    pub(super) async fn act(
+    /// Returns a warning if one of the writes failed.
+    pub(super) async fn amend(
         self: &Arc<Self>,
-        change: &Change<'_>,
-        verdict: Verdict,
+        amendments: Vec<(Target, Amendment)>,
         deadline: Instant,
     ) -> Option<String> {
-        if verdict.shows_addon_manager {
-            let note = self.cluster.note_addon_manager(&self.home, change.user.username);
-            if let Err(fault) = finish_by(halfway(deadline), note).await {
-                self.report(&fault, "the policy");
-            }
-        }
-        let start = |amendment: Amendment| async move {
-            let object = amendment.target.id.to_string();
-            let result = if amendment.follows_commit {
-                self.follow_up(amendment)
+        let start = |(target, amendment): (Target, Amendment)| async move {
+            let object = target.id.to_string();
+            let result = if amendment.follows_commit() {
+                self.follow_up(target, amendment)
             } else {
-                finish_by(deadline - WRITE_MARGIN, self.cluster.amend(&amendment, Write::SERVER)).await
+                finish_by(deadline - WRITE_MARGIN, self.cluster.amend(&target, &amendment, Write::SERVER)).await
             };
             let fault = result.err()?;
             self.report(&fault, &object);
             Some(render::unwritten(&object, &fault.to_string()))
         };
-        let warnings: Vec<_> =
-            stream::iter(verdict.amendments).map(start).buffer_unordered(CONCURRENT_WRITES).collect().await;
+        let warnings: Vec<_> = stream::iter(amendments).map(start).buffer_unordered(CONCURRENT_WRITES).collect().await;
         warnings.into_iter().flatten().next()
     }
 
-    fn follow_up(self: &Arc<Self>, amendment: Amendment) -> Result<(), Fault> {
+    fn follow_up(self: &Arc<Self>, target: Target, amendment: Amendment) -> Result<(), Fault> {
         if self.follow_ups.len() >= MAX_FOLLOW_UPS {
             return Err(Fault::Overload);
         }
         let reviewer = self.clone();
         self.follow_ups.spawn(async move {
-            let write = reviewer.cluster.amend(&amendment, Write::SERVER);
+            let write = reviewer.cluster.amend(&target, &amendment, Write::SERVER);
             if let Err(fault) = finish_by(Instant::now() + FOLLOW_UP_WITHIN, write).await {
-                reviewer.report(&fault, &amendment.target.id.to_string());
+                reviewer.report(&fault, &target.id.to_string());
             }
         });
         Ok(())

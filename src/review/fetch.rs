@@ -1,15 +1,16 @@
 //! Meeting a decision's need: from memory where that is allowed, else from the API server.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Fault, Reviewer, halfway};
 use crate::{
-    cluster::{ApiError, ReleaseError, Resource},
-    decide::{Change, Facts, Kinds, Need, Reading},
-    owner::helm::ReleaseId,
+    cluster::{ApiError, ReleaseError},
+    facts::{Facts, Kinds, Lookup, Need, Reading},
+    release::ReleaseId,
+    request::Change,
 };
 
 /// An access review ends this long before the deadline, so that its failure refuses the override
@@ -20,29 +21,29 @@ impl Reviewer {
     /// Adds what nearly every decision needs, if it is in memory. That saves deciding again for each.
     pub(super) fn anticipate(&self, change: &Change, facts: &mut Facts) {
         let Some(release) = change.old.and_then(ReleaseId::annotated) else { return };
-        self.recall(&Need::Namespace(release.namespace.clone()), facts);
-        self.recall(&Need::History(release), facts);
+        self.recall(&Lookup::Namespace(release.namespace.clone()), facts);
+        self.recall(&Lookup::History(release), facts);
         if let Some(deployed) = facts.histories.last().and_then(|(_, history)| history.deployed()) {
-            self.recall(&Need::Release(deployed.id.clone()), facts);
+            self.recall(&Lookup::Release(deployed.id.clone()), facts);
         }
     }
 
-    /// Whether the need could be met from memory.
-    pub(super) fn recall(&self, need: &Need, facts: &mut Facts) -> bool {
-        match need {
-            Need::History(storage)
+    /// Whether the lookup could be met from memory.
+    pub(super) fn recall(&self, lookup: &Lookup, facts: &mut Facts) -> bool {
+        match lookup {
+            Lookup::History(storage)
                 if !facts.fresh
-                    && let Some(history) = self.mirrors.history(storage) =>
+                    && let Some(history) = self.watches.history(storage) =>
             {
                 facts.histories.push((storage.clone(), history))
             }
-            Need::Namespace(name)
+            Lookup::Namespace(name)
                 if !facts.fresh
-                    && let Some(namespace) = self.mirrors.namespace(name) =>
+                    && let Some(namespace) = self.watches.namespace(name) =>
             {
                 facts.namespaces.push((name.clone(), Some(namespace)))
             }
-            Need::Release(id) if let Some(decoded) = self.releases.cached(id) => {
+            Lookup::Release(id) if let Some(decoded) = self.releases.cached(id) => {
                 facts.releases.push((id.clone(), decoded))
             }
             _ => return false,
@@ -54,25 +55,12 @@ impl Reviewer {
         &self,
         need: Need,
         change: &Change<'_>,
-        facts: &mut Facts<'_>,
+        facts: &mut Facts,
         deadline: Instant,
     ) -> Result<(), Fault> {
         let cluster = &self.cluster;
         match need {
-            Need::Fresh => facts.refresh(),
-            Need::History(storage) => {
-                let history = cluster.history(&storage).await?;
-                facts.histories.push((storage, Arc::new(history)));
-            }
-            Need::Namespace(name) => {
-                let namespace = cluster.get(&Resource::core("Namespace"), "", &name).await?;
-                facts.namespaces.push((name, namespace.map(|namespace| Arc::new(namespace.object))));
-            }
-            Need::Release(id) => match self.releases.get(cluster, &id).await {
-                Err(ReleaseError::Gone(_)) => facts.refresh(),
-                decoded => facts.releases.push((id, decoded?)),
-            },
-            Need::Unreadable(id, error) => return Err(ReleaseError::Unreadable(id.name(), error).into()),
+            Need::Lookup(lookup) => cluster.look_up(lookup, facts, &self.releases).await?,
             Need::Incoming(id) => {
                 let decoded = self.releases.decode(&id, change.new.ok_or(Fault::Panic)?.to_doc()).await;
                 facts.incoming = Some(decoded.map_err(|error| ReleaseError::Unreadable(id.name(), error))?);
@@ -81,7 +69,7 @@ impl Reviewer {
                 let mut busy =
                     try_join_all(near.iter().map(|namespace| cluster.busy_revisions(namespace))).await?.concat();
                 // After the lists, which gives the watches time to catch up.
-                let watched = self.mirrors.busy_revisions().into_iter();
+                let watched = self.watches.busy_revisions().into_iter();
                 busy.extend(watched.filter(|revision| !near.contains(&revision.id.storage.namespace)));
                 facts.busy = Some(busy);
             }

@@ -13,11 +13,14 @@ use tokio_util::task::TaskTracker;
 
 use crate::{
     audit::Audit,
-    cluster::{ApiError, Cluster, LivePolicy, Mirrors, ReleaseCache, ReleaseError},
-    decide::{Change, Facts, Verdict, decide},
+    cluster::{ApiError, Cluster, LivePolicy, ReleaseCache, ReleaseError, Watches},
+    decide::{Context, Reason, Verdict, decide},
+    facts::{Facts, Need},
     marks::{Mark, PROBE},
     metrics::Metrics,
+    policy::Policy,
     render::{self, Answer, audit::Outcome},
+    request::Change,
 };
 
 pub struct Reviewer {
@@ -25,7 +28,7 @@ pub struct Reviewer {
     /// driftgate's own namespace.
     pub home: String,
     pub policy: LivePolicy,
-    pub mirrors: Mirrors,
+    pub watches: Watches,
     pub audit: Audit,
     pub metrics: Arc<Metrics>,
     /// Writes that wait for their request to commit. Shutdown waits for them.
@@ -76,8 +79,8 @@ impl Reviewer {
         Self {
             audit: Audit::new(&cluster, &home, metrics.clone()),
             policy: LivePolicy::default(),
-            mirrors: Mirrors::default(),
-            releases: ReleaseCache::default(),
+            watches: Watches::default(),
+            releases: ReleaseCache::new(1),
             follow_ups: TaskTracker::new(),
             cluster,
             home,
@@ -105,9 +108,10 @@ impl Reviewer {
 
     async fn answer(self: &Arc<Self>, change: &Change<'_>, now: Timestamp, deadline: Instant) -> Result<Answer, Fault> {
         let policy = self.policy.get().ok_or(Fault::NoPolicy)?;
-        let mut facts = Facts::new(now, &policy, &self.home);
+        let mut facts = Facts::at(now);
         self.anticipate(change, &mut facts);
-        let mut verdict = self.decide(change, &mut facts, deadline).await?;
+        let mut verdict = self.decide(change, &policy, &mut facts, deadline).await?;
+        tracing::debug!(object = change.target.id.to_string(), user = change.user.username, reason = ?verdict.reason, "review");
         let mut answer = render::answer(change, &verdict, now);
         if change.dry_run {
             return Ok(answer);
@@ -117,22 +121,28 @@ impl Reviewer {
             facts.unsaved = Box::pin(self.save(&answer.audit, halfway(deadline))).await;
         }
         if !facts.unsaved.is_empty() {
-            verdict = Box::pin(self.decide(change, &mut facts, deadline)).await?;
+            verdict = Box::pin(self.decide(change, &policy, &mut facts, deadline)).await?;
             answer = render::answer(change, &verdict, now);
         }
-        if answer.refusal.is_none() && (verdict.shows_addon_manager || !verdict.amendments.is_empty()) {
-            let unwritten = Box::pin(self.act(change, verdict, deadline)).await;
+        if answer.refusal.is_none() && !verdict.amendments.is_empty() {
+            let unwritten = Box::pin(self.amend(verdict.amendments, deadline)).await;
             answer.warnings.splice(..0, unwritten);
         }
         answer.audit.iter().for_each(|record| self.audit.record(record));
         Ok(answer)
     }
 
-    async fn decide(&self, change: &Change<'_>, facts: &mut Facts<'_>, deadline: Instant) -> Result<Verdict, Fault> {
+    async fn decide(
+        &self,
+        change: &Change<'_>,
+        policy: &Policy,
+        facts: &mut Facts,
+        deadline: Instant,
+    ) -> Result<Verdict, Fault> {
         loop {
-            match decide(change, facts) {
+            match decide(change, Context { policy, home: &self.home, facts }) {
                 Ok(verdict) => return Ok(verdict),
-                Err(need) if self.recall(&need, facts) => {}
+                Err(Need::Lookup(lookup)) if self.recall(&lookup, facts) => {}
                 // Boxed, so that the usual review does not carry the state of a request that it never makes.
                 Err(need) => Box::pin(self.ask(need, change, facts, deadline)).await?,
             }
@@ -142,7 +152,7 @@ impl Reviewer {
     fn health(&self) -> Verdict {
         let certificate_expires = Timestamp::from_second(self.metrics.certificate_expiry.get()).unwrap_or_default();
         let health = serde_json::to_string(&Health { policy_problem: self.policy.problem(), certificate_expires });
-        Verdict { marks: vec![Mark::annotation(PROBE, health.ok())], ..Verdict::default() }
+        Verdict { marks: vec![Mark::annotation(PROBE, health.ok())], ..Verdict::because(Reason::NotJudged) }
     }
 
     fn report(&self, fault: &Fault, object: &str) {

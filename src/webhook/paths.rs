@@ -17,8 +17,8 @@ use tokio::{
 use super::{Gate, Route};
 use crate::{
     cluster::{ApiError, Cluster, entries},
-    decide::Live,
     field::Json,
+    object::Live,
 };
 
 /// Bounds a leak that no replica could notice, such as a backup of the configurations.

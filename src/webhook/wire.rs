@@ -7,9 +7,10 @@ use serde::{
 };
 
 use crate::{
-    decide::{Change, Operation, Target, User},
     field::{Doc, Json},
+    object::Target,
     render::{Answer, audit::AuditRecord},
+    request::{Change, Operation, User},
 };
 
 /// Keeps the API server's audit log small; the DriftEvents have everything.

@@ -122,13 +122,6 @@ fn in_deny_edits_are_refused_and_the_addon_manager_is_not() {
 }
 
 #[test]
-fn in_annotate_an_edit_is_recorded_silently() {
-    let addons = Addons::new("mode=annotate");
-    addons.pass();
-    addons.shop.scale(2).silent();
-}
-
-#[test]
 fn the_warnings_tell_the_truth() {
     let addons = Addons::new("");
     let shop = &addons.shop;

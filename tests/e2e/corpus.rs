@@ -78,7 +78,7 @@ fn edit_everything(shell: &Shell, random: &mut fastrand::Rng) -> usize {
                 .any(|kind| manifest["kind"].as_str().unwrap().contains(kind))
         })
         .collect();
-    let patch = |manifest: &Value, operations: Value| {
+    let patch_with = |api: &Api, manifest: &Value, operations: Value| {
         let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str);
         api.patch(
             text("/apiVersion").unwrap(),
@@ -88,6 +88,10 @@ fn edit_everything(shell: &Shell, random: &mut fastrand::Rng) -> usize {
             &operations,
         )
     };
+    let patch = |manifest: &Value, operations| patch_with(&api, manifest, operations);
+    let unseen = Api::unseen_dry_runs(shell);
+    let try_unseen = |manifest: &Value, operations| patch_with(&unseen, manifest, operations);
+    try_unseen(&manifests[0], json!([])).expect("a valid edit gets through unseen");
     let set_mode = |mode: &str| {
         let namespaces: BTreeSet<_> = manifests
             .iter()
@@ -127,7 +131,20 @@ fn edit_everything(shell: &Shell, random: &mut fastrand::Rng) -> usize {
             let share = wanted as f64 / edits.len() as f64;
             let mut live = pristine[&manifest.to_string()].clone();
             for edit in edits.into_iter().rev().filter(|_| random.f64() < share) {
-                let Ok(edited) = patch(manifest, json!([edit.operation])) else { continue };
+                let edited = match patch(manifest, json!([edit.operation])) {
+                    Ok(edited) => edited,
+                    Err(error) => {
+                        // Many generated edits are invalid. Those must fail without driftgate too.
+                        let unseen = try_unseen(manifest, json!([edit.operation]));
+                        assert!(
+                            unseen.is_err(),
+                            "{release}: driftgate broke {} {}: {error}",
+                            manifest["kind"],
+                            edit.operation
+                        );
+                        continue;
+                    }
+                };
                 let pointer = edit.operation["path"].as_str().unwrap().trim_end_matches("/-");
                 // The server puts a removed default back, and drops what it does not know.
                 if edited.pointer(pointer) != live.pointer(pointer) {

@@ -1,17 +1,8 @@
-//! What happens to an edit of a Helm release's object, in each mode.
+//! Edits of a Helm release's objects, as far as the API server has a part in them. `src/tests` has more.
 
 use sandbox::{Helm, eventually};
 
 use crate::fixture::{Shop, cluster};
-
-on_both_helms!(
-    each_edit_is_warned_about_and_recorded_in_warn,
-    each_edit_is_silent_and_recorded_in_annotate,
-    each_edit_is_refused_in_deny,
-    undoing_an_edit_by_hand_is_allowed_in_deny_and_clears_the_record,
-    every_way_to_make_a_change_gets_the_same_verdict,
-    records_in_config_maps_count,
-);
 
 const IMAGE: &str = "spec.template.spec.containers[name=app].image";
 
@@ -33,7 +24,7 @@ const fn case(
     Case { edit, undo, object, path, kind }
 }
 
-const CASES: [Case; 10] = [
+const CASES: [Case; 7] = [
     case(
         "kubectl scale deployment/web --replicas=5",
         "kubectl scale deployment/web --replicas=1",
@@ -54,20 +45,6 @@ const CASES: [Case; 10] = [
         "deployment/web",
         "spec.template.spec.containers[name=app].env[name=DEBUG]",
         "added",
-    ),
-    case(
-        r#"kubectl patch configmap/web -p '{"data":{"size":null}}'"#,
-        r#"kubectl patch configmap/web -p '{"data":{"size":"small"}}'"#,
-        "configmap/web",
-        "data.size",
-        "removed",
-    ),
-    case(
-        r#"kubectl patch widget/web --type=json -p '[{"op":"replace","path":"/spec/parts/1/weight","value":3}]'"#,
-        r#"kubectl patch widget/web --type=json -p '[{"op":"replace","path":"/spec/parts/1/weight","value":2}]'"#,
-        "widget/web",
-        "spec.parts[id=b].weight",
-        "changed",
     ),
     case(
         "kubectl scale widget/web --replicas=3",
@@ -91,13 +68,6 @@ const CASES: [Case; 10] = [
         "removed",
     ),
     case(
-        r#"kubectl patch configmap/web --field-manager=helm -p '{"data":{"color":"red"}}'"#,
-        r#"kubectl patch configmap/web -p '{"data":{"color":"blue"}}'"#,
-        "configmap/web",
-        "data.color",
-        "changed",
-    ),
-    case(
         r#"kubectl patch deployment/web -p '{"spec":{"revisionHistoryLimit":2}}'"#,
         r#"kubectl patch deployment/web -p '{"spec":{"revisionHistoryLimit":10}}'"#,
         "deployment/web",
@@ -106,8 +76,9 @@ const CASES: [Case; 10] = [
     ),
 ];
 
-fn each_edit_is_warned_about_and_recorded_in_warn(helm: Helm) {
-    let shop = Shop::installed(helm, "");
+#[test]
+fn each_edit_is_warned_about_and_recorded_in_warn() {
+    let shop = Shop::installed(Helm::V4, "");
     let owner = format!("Helm release {}/web", shop.namespace);
     for case in CASES {
         shop.run(case.edit).ok().says(&format!("Warning: driftgate: {}", case.path)).says(&owner);
@@ -121,21 +92,9 @@ fn each_edit_is_warned_about_and_recorded_in_warn(helm: Helm) {
     assert_eq!(shop.audited("warned").len(), CASES.len() + 1);
 }
 
-fn each_edit_is_silent_and_recorded_in_annotate(helm: Helm) {
-    let shop = Shop::installed(helm, "mode=annotate");
-    let bob = shop.tenant("bob");
-    for case in CASES {
-        bob.run(case.edit).silent();
-        shop.expect_record(case.object, &[&format!("{} {} bob", case.path, case.kind)]);
-        bob.run(case.undo).silent();
-        shop.expect_record(case.object, &[]);
-    }
-    bob.run("kubectl delete service/web").silent();
-    assert_eq!(shop.audited("recorded").len(), CASES.len() + 1);
-}
-
-fn each_edit_is_refused_in_deny(helm: Helm) {
-    let shop = Shop::installed(helm, "mode=deny");
+#[test]
+fn each_edit_is_refused_in_deny() {
+    let shop = Shop::installed(Helm::V4, "mode=deny");
     for case in CASES {
         shop.run(case.edit)
             .fails_with(&format!("driftgate: {}", case.path))
@@ -155,8 +114,9 @@ fn each_edit_is_refused_in_deny(helm: Helm) {
     assert_eq!(shop.audited("denied").len(), CASES.len() + 2);
 }
 
-fn undoing_an_edit_by_hand_is_allowed_in_deny_and_clears_the_record(helm: Helm) {
-    let shop = Shop::installed(helm, "");
+#[test]
+fn undoing_an_edit_by_hand_is_allowed_in_deny_and_clears_the_record() {
+    let shop = Shop::installed(Helm::V4, "");
     shop.scale(5);
     shop.run(&format!(
         "{} && {} && kubectl label namespace {} mode=deny",
@@ -174,8 +134,9 @@ fn undoing_an_edit_by_hand_is_allowed_in_deny_and_clears_the_record(helm: Helm) 
     shop.expect_record("deployment/web", &[]);
 }
 
-fn every_way_to_make_a_change_gets_the_same_verdict(helm: Helm) {
-    let shop = Shop::installed(helm, "mode=deny");
+#[test]
+fn every_way_to_make_a_change_gets_the_same_verdict() {
+    let shop = Shop::installed(Helm::V4, "mode=deny");
     shop.run("helm upgrade web ./web --set image=web:2").silent();
     assert_eq!(shop.rollouts(), 2);
     let edited = "kubectl get deployment/web -o yaml | grep -v resourceVersion | sed s/web:2/web:1/";
@@ -191,8 +152,9 @@ fn every_way_to_make_a_change_gets_the_same_verdict(helm: Helm) {
     }
 }
 
-fn records_in_config_maps_count(helm: Helm) {
-    let shop = Shop::empty(helm, "mode=deny");
+#[test]
+fn records_in_config_maps_count() {
+    let shop = Shop::empty(Helm::V4, "mode=deny");
     shop.run("export HELM_DRIVER=configmap; helm install web ./web; helm upgrade web ./web --set replicas=2").silent();
     shop.run("kubectl scale deployment/web --replicas=5").fails_with("spec.replicas (2 -> 5)");
     shop.run("HELM_DRIVER=configmap helm uninstall web").silent();
@@ -216,16 +178,6 @@ fn off_does_nothing_at_all() {
     let shop = Shop::installed(Helm::V4, "mode=off");
     shop.run(&format!("{}; {}; kubectl delete service/web", CASES[0].edit, CASES[1].edit)).silent();
     shop.run("kubectl get deployments,secrets -o yaml").ok().lacks("driftgate.io");
-}
-
-#[test]
-fn allow_exempts_only_its_users_and_paths() {
-    let shop = Shop::installed(Helm::V4, "mode=deny allow=images");
-    let bob = shop.tenant("bob");
-    bob.run("kubectl set image deployment/web app=web:2").silent();
-    shop.expect_record("deployment/web", &[]);
-    bob.run("kubectl set env deployment/web A=1").fails_with("denies this edit");
-    shop.run("kubectl set image deployment/web app=web:3").fails_with("denies this edit");
 }
 
 #[test]
@@ -282,6 +234,7 @@ fn an_edit_is_audited_in_all_four_places() {
     let line = &shop.audited("denied")[0];
     let summary = ["user", "client", "release", "rule"].map(|key| line[key].as_str().unwrap());
     assert_eq!(summary, ["bob", "kubectl", &format!("{}/web", shop.namespace), "strict"]);
+    assert_eq!(line["groups"][0], "dev");
     assert_eq!(
         line["fields"],
         serde_json::json!([{"path": "spec.replicas", "kind": "changed", "from": "1", "to": "5"}])

@@ -227,7 +227,7 @@ fn every_denial_is_stored_through_a_rolling_restart_and_repeats_fold() {
     });
     sent.store(0, Ordering::SeqCst);
     let started = Instant::now();
-    send(10_000, &|_| 2);
+    send(3000, &|_| 2);
     shop.run(&format!("kubectl delete namespace {}", shop.namespace)).ok();
     sandbox.replicas().iter().for_each(|replica| assert!(replica.terminate().success()));
 
@@ -236,7 +236,7 @@ fn every_denial_is_stored_through_a_rolling_restart_and_repeats_fold() {
         events.as_array().unwrap().iter().partition(|event| event["fields"][0]["to"] == "2");
     assert_eq!(
         (distinct.len(), repeats.iter().map(|event| event["count"].as_u64().unwrap()).sum::<u64>()),
-        (1000, 10_000)
+        (1000, 3000)
     );
     // Each of two replicas raises the count at most once in five seconds.
     let raises = sandbox

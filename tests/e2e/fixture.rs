@@ -11,9 +11,10 @@ use std::{
 
 use driftgate::{
     cluster::{Cluster, Write},
-    decide::Target,
     field::Doc,
+    object::Target,
 };
+use kube::config::Kubeconfig;
 use sandbox::{Helm, NAMESPACE, Output, Replica, Sandbox, Shell, eventually, project};
 use serde_json::Value;
 
@@ -35,7 +36,6 @@ policy:
   - {match: {namespaceLabels: {frozen: deny}}, frozen: deny}
   - {match: {namespaceLabels: {frozen: 'off'}}, frozen: 'off'}
   - {match: {namespaceLabels: {paths: custom}}, freeze: [data.region], thaw: [spec.loadBalancerIP]}
-  - {match: {namespaceLabels: {allow: images}}, allow: [{groups: [dev], paths: ['spec.template.spec.containers[*].image']}]}
   - {name: critical, match: {labels: {tier: critical}}, mode: deny}
   - {match: {labels: {tier: scratch}}, mode: off}
 ";
@@ -220,13 +220,26 @@ impl Deref for Shop {
 pub struct Api {
     cluster: Cluster,
     runtime: tokio::runtime::Runtime,
+    dry_run: bool,
 }
 
 impl Api {
     pub fn new(shell: &Shell) -> Self {
+        Self::connect(Kubeconfig::read_from(shell.kubeconfig()).unwrap(), false)
+    }
+
+    /// As a node, for which the API server does not call driftgate.
+    pub fn unseen_dry_runs(shell: &Shell) -> Self {
+        let mut kubeconfig = Kubeconfig::read_from(shell.kubeconfig()).unwrap();
+        let user = kubeconfig.auth_infos[0].auth_info.as_mut().unwrap();
+        (user.impersonate, user.impersonate_groups) =
+            (Some("system:node:unseen".into()), Some(vec!["system:masters".into()]));
+        Self::connect(kubeconfig, true)
+    }
+
+    fn connect(kubeconfig: Kubeconfig, dry_run: bool) -> Self {
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        let kubeconfig = kube::config::Kubeconfig::read_from(shell.kubeconfig()).unwrap();
-        Self { cluster: runtime.block_on(async { Cluster::new(kubeconfig.try_into().unwrap()) }), runtime }
+        Self { cluster: runtime.block_on(async { Cluster::new(kubeconfig.try_into().unwrap()) }), runtime, dry_run }
     }
 
     pub fn patch(
@@ -245,7 +258,7 @@ impl Api {
         let patch = self.cluster.patch(
             &target,
             serde_json::from_value(operations.clone()).unwrap(),
-            Write { manager: "kubectl-patch", dry_run: false },
+            Write { manager: "kubectl-patch", dry_run: self.dry_run },
         );
         self.runtime.block_on(patch).map(|object| object.json().to_value()).map_err(|error| error.to_string())
     }

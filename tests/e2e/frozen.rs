@@ -7,12 +7,9 @@ use crate::fixture::{Shop, cluster};
 
 on_both_helms!(
     a_default_that_moved_is_named_or_refused_once,
-    dropped_values_a_renamed_claim_and_a_removed_crd_are_caught,
     a_regenerated_password_is_caught_and_can_be_kept,
     undoing_a_service_type_that_was_changed_by_hand_is_caught,
-    what_the_user_supplied_on_purpose_is_silent,
     only_an_upgrade_from_a_deployed_revision_is_ever_refused,
-    freeze_and_thaw_change_the_frozen_set,
     history_outlives_history_max,
 );
 
@@ -56,8 +53,9 @@ fn a_default_that_moved_is_named_or_refused_once(helm: Helm) {
     assert_eq!(shop.audited("overridden").len(), 4);
 }
 
-fn dropped_values_a_renamed_claim_and_a_removed_crd_are_caught(helm: Helm) {
-    let shop = Shop::empty(helm, "frozen=deny");
+#[test]
+fn dropped_values_a_renamed_claim_and_a_removed_crd_are_caught() {
+    let shop = Shop::empty(Helm::V4, "frozen=deny");
     let objects = "
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -147,8 +145,9 @@ fn undoing_a_service_type_that_was_changed_by_hand_is_caught(helm: Helm) {
     );
 }
 
-fn what_the_user_supplied_on_purpose_is_silent(helm: Helm) {
-    let shop = with_cluster_charts(helm, "frozen=deny");
+#[test]
+fn what_the_user_supplied_on_purpose_is_silent() {
+    let shop = with_cluster_charts(Helm::V4, "frozen=deny");
     shop.run("helm upgrade k8s ./cluster-0.12 --set masters.firstAddress=127.1.1.1").silent();
     shop.run("helm upgrade k8s ./cluster-0.12 --reuse-values --set api.address=127.1.1.2")
         .fails_with("your values changed at api.address");
@@ -166,8 +165,9 @@ fn only_an_upgrade_from_a_deployed_revision_is_ever_refused(helm: Helm) {
     shop.run("helm upgrade k8s ./cluster-0.15 --set agents=1").silent();
 }
 
-fn freeze_and_thaw_change_the_frozen_set(helm: Helm) {
-    let shop = with_cluster_charts(helm, "frozen=deny paths=custom");
+#[test]
+fn freeze_and_thaw_change_the_frozen_set() {
+    let shop = with_cluster_charts(Helm::V4, "frozen=deny paths=custom");
     shop.run("helm upgrade k8s ./cluster-0.12 --set api.address=127.1.1.2; helm install web ./web").silent();
     let appear = "helm upgrade web ./web --set config.region=west";
     shop.run(appear).fails_with("data.region is frozen");

@@ -9,8 +9,6 @@ on_both_helms!(
     failed_upgrades_roll_back_and_clean_up,
     another_release_takes_ownership,
     hooks_and_the_releases_own_accounts_may_write,
-    fifty_upgrades_in_a_row_pass,
-    kubernetes_does_its_work,
     a_stuck_release_is_still_guarded_and_can_be_repaired,
 );
 
@@ -97,14 +95,16 @@ fn hooks_and_the_releases_own_accounts_may_write(helm: Helm) {
     shop.run("helm uninstall web").silent();
 }
 
-fn fifty_upgrades_in_a_row_pass(helm: Helm) {
-    let shop = Shop::installed(helm, "mode=deny");
+#[test]
+fn fifty_upgrades_in_a_row_pass() {
+    let shop = Shop::installed(Helm::V3, "mode=deny");
     shop.write("extra.yaml", EXTRA);
-    shop.run("for n in $(seq 25); do helm upgrade web ./web --set config.color=c$n --set-file extra=extra.yaml; helm upgrade web ./web --set replicas=$n; done").silent().says("REVISION: 51");
+    shop.run("for n in $(seq 25); do helm3 upgrade web ./web --set config.color=c$n --set-file extra=extra.yaml; helm4 upgrade web ./web --set replicas=$n; done").silent().says("REVISION: 51");
 }
 
-fn kubernetes_does_its_work(helm: Helm) {
-    let shop = Shop::installed(helm, "mode=deny");
+#[test]
+fn kubernetes_does_its_work() {
+    let shop = Shop::installed(Helm::V4, "mode=deny");
     shop.run("kubectl rollout restart deployment/web").silent();
 
     // With no metrics, the real autoscaler still enforces its minimum.

@@ -4,7 +4,8 @@ use std::env;
 
 use driftgate::{
     field::Doc,
-    owner::{ObjectId, helm::Driver, release::Release},
+    object::ObjectId,
+    release::{Driver, Release},
 };
 use sandbox::Helm;
 use serde_json::{Value, json};

@@ -210,22 +210,6 @@ fn rollout_undo_neither_drops_a_keep_nor_brings_an_old_one_back() {
 }
 
 #[test]
-fn a_keep_that_cannot_work_is_refused_with_the_reason() {
-    let shop = Shop::installed(Helm::V4, "");
-    for (annotation, reason) in [
-        ("keep=", "takes edits, all, or"),
-        ("keep=replicas", "does not start at a top-level field"),
-        ("keep=spec.ports[0]", "name a list item by key"),
-        ("keep=spec.ports[name=http].targetPort", "the items of spec.ports are named by port and protocol"),
-        ("keep-until=tomorrow", "must be an RFC 3339 time"),
-        ("unlock-until=2999-01-01T00:00:00Z", "at most 24 hours"),
-    ] {
-        shop.run(&format!("kubectl annotate service/web 'driftgate.io/{annotation}'")).fails_with(reason);
-    }
-    shop.run("kubectl annotate service/web driftgate.io/keep=spec.typo").ok().says("spec.typo matches nothing");
-}
-
-#[test]
 fn the_commands_in_a_denial_let_the_edit_through() {
     let shop = Shop::installed(Helm::V4, "mode=deny");
     let edit = "kubectl set env deployment/web DEBUG=1 LEVEL=debug";

@@ -11,7 +11,11 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Process, eventually, free_port, process::Watchdog, tool};
+use crate::{
+    Process, eventually, free_port,
+    process::{GO_GC, Watchdog},
+    tool,
+};
 
 /// Each with its groups. `bob` and `carol` have no rights until a test grants some.
 const USERS: [(&str, &str); 5] = [
@@ -125,7 +129,8 @@ impl ControlPlane {
         let kubeconfig = plane.access.kubeconfig(&plane.access.token("system:kube-controller-manager"), "default");
         let flags = format!(
             "--kubeconfig={} --secure-port=0 --leader-elect=false --use-service-account-credentials \
-             --service-account-private-key-file=sa.key --controllers={CONTROLLERS} --kube-api-qps=200 --kube-api-burst=200",
+             --service-account-private-key-file=sa.key --controllers={CONTROLLERS} --kube-api-qps=200 --kube-api-burst=200 \
+             --horizontal-pod-autoscaler-sync-period=1s",
             kubeconfig.file_name().unwrap().display()
         );
         plane.controller_manager = Some(spawn(&plane.access, "kube-controller-manager", &flags));
@@ -174,7 +179,7 @@ impl ControlPlane {
 fn spawn(access: &Access, program: &str, flags: &str) -> Process {
     let mut command = Command::new(tool("kubernetes", program));
     Process::spawn(
-        command.args(flags.split_whitespace()).env_clear().current_dir(&access.folder),
+        command.args(flags.split_whitespace()).env_clear().envs([GO_GC]).current_dir(&access.folder),
         &access.path(program),
     )
 }

@@ -16,6 +16,9 @@ use rustix::process::{Pid, Signal, kill_process};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// In tests, Go programs trade memory for CPU. Benchmarks run them as users do.
+pub(crate) const GO_GC: (&str, &str) = ("GOGC", if cfg!(debug_assertions) { "400" } else { "100" });
+
 /// Runs a shell command when this process ends, however it ends: the pipe closes even on SIGKILL.
 pub(crate) struct Watchdog(Child);
 
@@ -117,7 +120,8 @@ pub fn eventually(what: &str, mut test: impl FnMut() -> bool) {
     let start = Instant::now();
     while !test() {
         assert!(start.elapsed() < PATIENCE, "timed out waiting until {what}");
-        sleep(Duration::from_millis(25));
+        // Each try may start a kubectl, which takes CPU from what is being waited for.
+        sleep((start.elapsed() / 5).clamp(Duration::from_millis(25), Duration::from_millis(500)));
     }
 }
 

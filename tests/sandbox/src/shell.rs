@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{ControlPlane, control_plane::Access, tool};
+use crate::{ControlPlane, control_plane::Access, process::GO_GC, tool};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Helm {
@@ -98,7 +98,8 @@ impl Shell {
         bash.args(["-eo", "pipefail", "-c", script]).current_dir(&self.folder).stdin(Stdio::null()).env_clear();
         bash.env("PATH", format!("{}:{}", self.tool_path(), env::var("PATH").unwrap()))
             .env("HOME", &self.access.folder)
-            .env("KUBECONFIG", &self.kubeconfig);
+            .env("KUBECONFIG", &self.kubeconfig)
+            .envs([GO_GC]);
         bash
     }
 
