@@ -1,7 +1,7 @@
 //! driftgate guards objects that have an owner against out-of-band edits.
 //!
 //! ```text
-//! request -> Change -> decide(Change, Facts) -> Verdict -> render -> response | patch | audit
+//! request -> Change -> decide(Change, Context) -> Verdict -> render -> response | patch | audit
 //! ```
 //!
 //! A module imports only those above it, and those from `field` to `render` do no I/O. This library
@@ -13,9 +13,10 @@ pub mod patterns;
 pub mod marks;
 pub mod object;
 
+pub mod request;
+
 pub mod drift;
 pub mod release;
-pub mod request;
 
 pub mod facts;
 

@@ -51,13 +51,18 @@ impl Change<'_> {
         self.field_manager.is_some_and(|manager| !is_kubectl(manager))
     }
 
+    /// The client, unless it is kubectl. One that sends no field manager is named after its user agent.
+    pub fn tool(&self) -> Option<&str> {
+        self.client().filter(|client| !is_kubectl(client))
+    }
+
     pub fn is_by_controller(&self) -> bool {
         self.user.username.starts_with("system:serviceaccount:") && !self.client().is_some_and(is_kubectl)
     }
 
     /// Whether an update comes from a program that may be restoring declared values, whoever it runs as.
     pub fn is_by_program(&self) -> bool {
-        self.scale_of.is_none() && (self.names_a_tool() || self.is_by_controller())
+        self.scale_of.is_none() && (self.tool().is_some() || self.is_by_controller())
     }
 
     /// Whether the client changed an older version than the stored one. After admission, the API server

@@ -101,15 +101,22 @@ impl Owner for AddonManager {
 
     fn makes_update<'a>(&'a self, update: &Update, _: &'a Facts) -> Result<Option<OwnersUpdate<'a>>, Lookup> {
         let Update { change, target, old, new } = *update;
-        let Some(manager @ (APPLY | SERVER_SIDE_APPLY)) = change.field_manager else { return Ok(None) };
+        let is_apply = change.field_manager == Some(APPLY);
+        // A tool such as Argo CD applies the same way under a name of its own.
+        let may_apply = is_apply || change.field_manager == Some(SERVER_SIDE_APPLY) || change.names_a_tool();
+        let brings_a_manifest =
+            new.annotation(LAST_APPLIED).is_some_and(|manifest| old.annotation(LAST_APPLIED) != Some(manifest));
+        if !(is_apply || (may_apply && brings_a_manifest)) {
+            return Ok(None);
+        }
         let Some(applied) = declared(&target.id, old) else { return Ok(None) };
-        let is_mine = if manager == APPLY && self.runs_as(change.user.username) {
+        let is_mine = if is_apply && self.runs_as(change.user.username) {
             true
-        } else if old.annotation(LAST_APPLIED) != new.annotation(LAST_APPLIED) {
+        } else if brings_a_manifest {
             // Where no addon manager runs, whoever applies another manifest is its owner.
             !self.is_known
         } else {
-            manager == APPLY && drift::only_restores(update, &[applied.json()])
+            drift::only_restores(update, &[applied.json()])
         };
         if !is_mine {
             return Ok(None);

@@ -94,7 +94,7 @@ impl Owner for Helm {
         }
     }
 
-    /// Such as `helm-controller`. Any client can choose such a name, so it proves nothing alone.
+    /// Goes by the field manager, such as `helm-controller`. Any client can choose one, so it proves nothing alone.
     fn writes_like(&self, change: &Change) -> bool {
         let Some((name, stored)) = change.field_manager.zip(change.old) else { return false };
         let has_used_it = || name == PROFILE.field_manager.name(&Claims::of(stored));
@@ -250,14 +250,18 @@ fn conflicts(id: &ObjectId, claims: &Claims, path: &Path, kind: DriftKind) -> bo
 /// A release other than `owning` that is at work and has to make this write.
 fn other_release(change: &Change, owning: Option<&ReleaseId>, facts: &Facts) -> Result<Option<ReleaseId>, Need> {
     let id = &change.target.id;
+    let near = || owning.map(|release| &release.namespace).into_iter().chain([&id.namespace]);
     let Some(busy) = &facts.busy else {
-        let near = owning.map(|release| &release.namespace).into_iter().chain([&id.namespace]);
-        return Err(Need::Busy(near.filter(|name| !name.is_empty()).cloned().collect()));
+        return Err(Need::Busy(near().filter(|name| !name.is_empty()).cloned().collect()));
     };
     let mut at_work: Vec<_> = (busy.iter())
         .filter(|revision| revision.was_written_recently(facts.now) || revision.was_started_by(change.user.username))
         .collect();
-    at_work.sort_by_key(|revision| revision.status != Status::Uninstalling);
+    // The likeliest first. Nothing shows who began an uninstall.
+    at_work.sort_by_key(|revision| {
+        let may_be_the_users = revision.status == Status::Uninstalling || revision.was_started_by(change.user.username);
+        (!may_be_the_users, !near().any(|name| *name == revision.id.storage.namespace))
+    });
 
     for revision in at_work.into_iter().take(MAX_OTHER_RELEASES) {
         let Some(release) = facts.readable(&revision.id)? else { continue };

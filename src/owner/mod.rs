@@ -40,12 +40,14 @@ pub trait Owner: Debug + Send + Sync {
         Effect::Overwrites
     }
 
-    /// Whether an update has my field manager. A keep holds against it even if it undoes its own edit.
+    /// Whether an update comes from a program of my family, as Flux's corrections do for Helm. Keeps hold
+    /// against such a program as they do against me.
     fn writes_like(&self, _change: &Change) -> bool {
         false
     }
 
-    /// Whether I make this update in passing, to an object that I do not mean to take over.
+    /// Whether I make this update in passing, to an object that I do not mean to take over. For
+    /// example, `helm install --create-namespace` writes to a namespace that may be another release's.
     fn stumbles_into(&self, _change: &Change) -> Option<Accident> {
         None
     }

@@ -29,7 +29,8 @@ pub struct Marker {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Schedule {
-    /// It stores its next manifest before it writes, so driftgate can prepare that upgrade or refuse it.
+    /// It stores its next manifest in a release record before it writes, so driftgate can prepare that
+    /// upgrade or refuse it. Its objects are found through those records.
     Upgrades,
     /// It writes again and again by itself. It is never refused, since that would stop the rest of its pass.
     Loop,
@@ -65,7 +66,7 @@ impl Profile {
         path.is_annotation_among(self.ties)
     }
 
-    pub fn marks(&self, object: Json) -> bool {
+    pub fn has_marker_on(&self, object: Json) -> bool {
         let is_there = |marker: &Marker| {
             object.label(marker.label).is_some() && marker.annotation.is_none_or(|key| object.annotation(key).is_some())
         };

@@ -60,6 +60,8 @@ pub enum FateReason {
     /// The upgrade runs with its conflicts forced.
     Forced,
     // The rest say why driftgate leaves the field to the owner.
+    /// driftgate is not installed, or `mode` is `off`.
+    Unguarded,
     /// A custom resource or a StatefulSet's count, which only `reset-all` resets.
     MayCostData,
     /// The audit could not store the value.
@@ -140,6 +142,7 @@ impl<'s: 'a, 'a> Planner<'a, 's> {
             !id.is_built_in() || (id.is("StatefulSet") && *field.path == Path::of(&["spec", "replicas"]));
         let lacks_the_right = matches!(self.occasion, Occasion::Upgrade { may_patch: false });
         let obstacles = [
+            (self.object.is_off(), FateReason::Unguarded),
             (on_upgrade == OnUpgrade::Leave, FateReason::OnUpgrade),
             (id.is("Secret"), FateReason::Secret),
             (is_volume_size(field.path), FateReason::VolumeSize),

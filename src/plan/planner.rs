@@ -61,7 +61,7 @@ impl<'s: 'a, 'a> Planner<'a, 's> {
     pub fn edited_fields(self, change: &Change, edits: &[Edit<'a>], record: &DriftRecord) -> Plan<'a> {
         let recorded: PathSet = record.fields.iter().map(|entry| &entry.path).collect();
         let source = if change.is_by_controller() { Source::Controller } else { Source::Person };
-        let tool = change.field_manager.filter(|_| source == Source::Person && change.names_a_tool());
+        let tool = if source == Source::Person { change.tool() } else { None };
         let mut fields = Vec::new();
         for edit in edits {
             let Some(kind) = drift::of_edit(edit, recorded.overlaps(&edit.path)) else { continue };
@@ -97,6 +97,7 @@ impl<'s: 'a, 'a> Planner<'a, 's> {
         let ownership = &self.object.ownership;
         // Drift is measured from what was declared so far. A new manifest can only excuse it.
         let mut manifests: Vec<_> = ownership.so_far().iter().map(|declared| declared.json()).collect();
+        // Revisions share the documents that did not change, so this is also false for an unchanged object.
         let is_new = !Arc::ptr_eq(ownership.next(), &ownership.so_far()[0]);
         manifests.extend(is_new.then(|| ownership.next().json()));
         let next = if is_new { manifests.len() - 1 } else { 0 };

@@ -21,7 +21,7 @@ pub fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
             lines
         }
         (Topic::ExcusedEdit { .. }, Some(owner)) if is_delete(finding) => bring_back(subject, owner),
-        (Topic::ExcusedEdit { .. }, _) => vec![revert(subject, &unkept(fields))],
+        (Topic::ExcusedEdit { .. }, _) if !unkept(fields).is_empty() => vec![revert(subject, &unkept(fields))],
         (Topic::AccidentalEdit { advice }, _) => vec![advice.clone()],
         (Topic::Unkept, Some(owner)) => keep(subject, &at_risk(fields, owner)),
         (Topic::Held, _) => vec![stop_keeping(subject, fields)],
@@ -41,7 +41,7 @@ pub fn advice(finding: &Finding, now: Timestamp) -> Vec<String> {
         (Topic::FrozenInWrite { is_held: true }, _) => vec![unlock(subject, now)],
         _ => Vec::new(),
     };
-    if is_refusal || matches!(topic, Topic::Edit) {
+    if is_refusal || matches!(topic, Topic::Edit | Topic::ExcusedEdit { .. }) {
         lines.extend(subject.hint.clone());
     }
     lines

@@ -177,3 +177,21 @@ fn a_rule_picks_its_owner() {
         assert_eq!(refused, [denies_helm, !denies_helm]);
     }
 }
+
+#[test]
+fn with_no_addon_manager_known_whoever_applies_or_deletes_the_manifest_is_not_refused() {
+    let apply = |field_manager| {
+        let mut world = World::new(ADDON, STRICT);
+        let applied = world.objects[WEB].to_string().replace("web:1", "web:2");
+        world.update(WEB, Some(field_manager), serde_json::from_str(&applied).unwrap())
+    };
+    for field_manager in ["kubectl-client-side-apply", "argocd-controller"] {
+        apply(field_manager).passes_as(Reason::OwnersWrite);
+    }
+    // This too rewrites the last-applied annotation, but from the live object.
+    apply("kubectl-replace").refuses("denies this edit");
+    World::new(ADDON, STRICT)
+        .delete(WEB)
+        .warns("no addon manager is known")
+        .says("Change it in the deploy repository.");
+}

@@ -48,11 +48,11 @@ impl Owner for MyOperator {
     }
 
     fn owns<'a>(&'a self, stored: &Stored, _: &'a Facts) -> Result<Option<Ownership<'a>>, Lookup> {
-        Ok(PROFILE.marks(stored.object).then(|| self.declaring(vec![declared_so_far(stored.object)])))
+        Ok(PROFILE.has_marker_on(stored.object).then(|| self.declaring(vec![declared_so_far(stored.object)])))
     }
 
     fn makes_update<'a>(&'a self, update: &Update, _: &'a Facts) -> Result<Option<OwnersUpdate<'a>>, Lookup> {
-        if !PROFILE.marks(update.old) || update.change.field_manager != Some(NAME) {
+        if !PROFILE.has_marker_on(update.old) || update.change.field_manager != Some(NAME) {
             return Ok(None);
         }
         let ownership = self.declaring(vec![claimed(update.new), declared_so_far(update.old)]).incoming();
@@ -111,7 +111,7 @@ fn world(policy: &str) -> World {
 fn reconcile(world: &mut World, replicas: u32) -> Outcome {
     let mut applied = World::new(OPERATOR, "").objects.remove(WEB).unwrap();
     applied["spec"]["replicas"] = replicas.into();
-    world.update(WEB, NAME, applied).passes_as(Reason::OwnersWrite)
+    world.update(WEB, Some(NAME), applied).passes_as(Reason::OwnersWrite)
 }
 
 fn image(world: &World) -> &Value {

@@ -100,6 +100,15 @@ fn only_what_a_person_was_seen_to_do_is_reset() {
 }
 
 #[test]
+fn where_driftgate_is_off_a_keep_holds_nothing() {
+    let mut world = World::new(HELM_4, "mode: off");
+    world.annotate(WEB, "keep=all");
+    world.run(SET_IMAGE);
+    let found = world.status(WEB).remove(0);
+    assert_eq!((found.fate, found.reason), (Conflicts, Why::Unguarded));
+}
+
+#[test]
 fn a_custom_resource_is_reset_only_for_a_user_who_may_patch_it() {
     for (helm, outcome) in [(HELM_3, "is not reset by driftgate"), (HELM_4, "makes Helm fail on a conflict")] {
         let mut world = World::new(helm, "onUpgrade: reset-all");

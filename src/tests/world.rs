@@ -86,7 +86,7 @@ impl World {
         let named = command.split(' ').find_map(|word| word.strip_prefix("--field-manager="));
         match verb {
             "scale" => self.scale(&name, new),
-            _ => self.update(&name, named.unwrap_or(&format!("kubectl-{verb}")), new),
+            _ => self.update(&name, named.or(Some(&format!("kubectl-{verb}"))), new),
         }
     }
 
@@ -107,13 +107,13 @@ impl World {
         let (key, value) = annotation.split_once('=').unwrap();
         let mut new = self.objects[name].clone();
         new["metadata"]["annotations"][format!("{}{key}", marks::PREFIX)] = value.into();
-        self.update(name, "kubectl-annotate", new)
+        self.update(name, Some("kubectl-annotate"), new)
     }
 
-    pub fn update(&mut self, name: &str, field_manager: &str, new: Value) -> Outcome {
+    pub fn update(&mut self, name: &str, field_manager: Option<&str>, new: Value) -> Outcome {
         let (old, requested) = (Doc::from(&self.objects[name]), Doc::from(&new));
         let change = self.change(Operation::Update, &old);
-        let change = Change { field_manager: Some(field_manager), new: Some(requested.json()), ..change };
+        let change = Change { field_manager, new: Some(requested.json()), ..change };
         self.admit(&change, Some((name, new)))
     }
 

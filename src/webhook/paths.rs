@@ -21,12 +21,13 @@ use crate::{
     object::Live,
 };
 
-/// Bounds a leak that no replica could notice, such as a backup of the configurations.
-const LIFETIME: Duration = Duration::from_hours(1);
+/// Bounds a leak that no replica could notice, such as by a failed call between two probes.
+const LIFETIME: Duration = Duration::from_mins(10);
 /// The API server needs a moment to load a new path.
 const SETTLE: Duration = Duration::from_secs(1);
 const PROBE_EVERY: Duration = Duration::from_secs(10);
 const PROBE_IN_AN_OUTAGE: Duration = Duration::from_secs(2);
+const READ_EVERY: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
 const STEP_TIMEOUT: Duration = Duration::from_secs(35);
 
@@ -77,7 +78,8 @@ impl Paths {
             let Err(error) = result else {
                 let since = self.published.lock().clone().unwrap_or_else(|_| Instant::now());
                 *self.published.lock() = Ok(since);
-                self.changed.notified().await;
+                // A watch can stall without a sign, and another replica's new token must not be missed for long.
+                let _ = timeout(READ_EVERY, self.changed.notified()).await;
                 continue;
             };
             if error.downcast_ref::<ApiError>().is_none_or(|error| error.code != ApiError::CONFLICT) {

@@ -89,7 +89,7 @@ fn edit_everything(shell: &Shell, random: &mut fastrand::Rng) -> usize {
         )
     };
     let patch = |manifest: &Value, operations| patch_with(&api, manifest, operations);
-    let unseen = Api::unseen_dry_runs(shell);
+    let unseen = Api::unseen(shell);
     let try_unseen = |manifest: &Value, operations| patch_with(&unseen, manifest, operations);
     try_unseen(&manifests[0], json!([])).expect("a valid edit gets through unseen");
     let set_mode = |mode: &str| {

@@ -220,26 +220,25 @@ impl Deref for Shop {
 pub struct Api {
     cluster: Cluster,
     runtime: tokio::runtime::Runtime,
-    dry_run: bool,
 }
 
 impl Api {
     pub fn new(shell: &Shell) -> Self {
-        Self::connect(Kubeconfig::read_from(shell.kubeconfig()).unwrap(), false)
+        Self::connect(Kubeconfig::read_from(shell.kubeconfig()).unwrap())
     }
 
     /// As a node, for which the API server does not call driftgate.
-    pub fn unseen_dry_runs(shell: &Shell) -> Self {
+    pub fn unseen(shell: &Shell) -> Self {
         let mut kubeconfig = Kubeconfig::read_from(shell.kubeconfig()).unwrap();
         let user = kubeconfig.auth_infos[0].auth_info.as_mut().unwrap();
         (user.impersonate, user.impersonate_groups) =
             (Some("system:node:unseen".into()), Some(vec!["system:masters".into()]));
-        Self::connect(kubeconfig, true)
+        Self::connect(kubeconfig)
     }
 
-    fn connect(kubeconfig: Kubeconfig, dry_run: bool) -> Self {
+    fn connect(kubeconfig: Kubeconfig) -> Self {
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        Self { cluster: runtime.block_on(async { Cluster::new(kubeconfig.try_into().unwrap()) }), runtime, dry_run }
+        Self { cluster: runtime.block_on(async { Cluster::new(kubeconfig.try_into().unwrap()) }), runtime }
     }
 
     pub fn patch(
@@ -258,7 +257,7 @@ impl Api {
         let patch = self.cluster.patch(
             &target,
             serde_json::from_value(operations.clone()).unwrap(),
-            Write { manager: "kubectl-patch", dry_run: self.dry_run },
+            Write { manager: "kubectl-patch", dry_run: false },
         );
         self.runtime.block_on(patch).map(|object| object.json().to_value()).map_err(|error| error.to_string())
     }

@@ -8,10 +8,11 @@ use crate::{
         Exit, duration, output,
         session::{Session, WRITE},
     },
+    facts::Facts,
     field::Path,
-    marks::{DRIFTED, KEEP, KEEP_UNTIL, KEPT, Keep, Mark, Overrides, REASON, UNLOCK_UNTIL},
+    marks::{DriftRecord, KEEP, KEEP_UNTIL, KEPT, Keep, Mark, Overrides, REASON, UNLOCK_UNTIL},
     object::Live,
-    owner::Owners,
+    owner::{Owners, Stored},
     render::patch,
 };
 
@@ -71,9 +72,9 @@ pub async fn keep(session: &Session, options: KeepOptions) -> anyhow::Result<Exi
         ensure!(!narrows, refusal("a keep is either edits or a list of paths"));
         ensure!(options.length.is_none() || before.keep_until.is_some(), refusal("--for would end that too"));
     }
-    // Without a marker or a record, the API server does not even call driftgate for the object.
-    let owners = Owners::default();
-    if stored.label(DRIFTED).is_none() && !owners.iter().any(|owner| owner.profile().marks(stored)) {
+    // An owner that has to look something up may well own it, and that is not worth the requests.
+    let (owners, record) = (Owners::default(), &DriftRecord::of(stored));
+    if matches!(owners.owner_of(&Stored { id: &live.target.id, object: stored, record }, &Facts::default()), Ok(None)) {
         let (nobody, id) = (owners.none_of_them(), &live.target.id);
         output::note(&format!("note: {nobody} owns {id}, so the keep has no effect yet"));
     }

@@ -11,15 +11,18 @@ use crate::{
         session::{Session, in_parallel},
     },
     object::Live,
-    owner::{Owner, Owners},
+    owner::{Owner, Owners, Profile},
     release::FLUX_NAMESPACE,
 };
 
-/// The objects with a marker of an owner that keeps no list of them. In one namespace, also those whose
-/// release is stored in another.
+/// The owners that keep no list of their objects.
+pub fn profiles(owners: &Owners) -> impl Iterator<Item = &'static Profile> {
+    owners.iter().map(Owner::profile).filter(|profile| !profile.has_upgrades())
+}
+
+/// The objects with a label of one of them. In one namespace, also those whose release is stored in another.
 pub async fn objects(session: &Session, owners: &Owners, unknown: &mut Vec<Unknown>) -> anyhow::Result<Vec<Live>> {
-    let profiles: Vec<_> = owners.iter().map(Owner::profile).filter(|profile| !profile.has_upgrades()).collect();
-    let mut labels: Vec<_> = profiles.iter().flat_map(|profile| profile.markers).map(|marker| marker.label).collect();
+    let mut labels: Vec<_> = profiles(owners).flat_map(|profile| profile.markers).map(|marker| marker.label).collect();
     labels.extend((!session.all_namespaces).then_some(FLUX_NAMESPACE));
 
     let mut resources = session.cluster.all_resources().await?;
@@ -43,7 +46,7 @@ pub async fn objects(session: &Session, owners: &Owners, unknown: &mut Vec<Unkno
     }
 
     if !unread.is_empty() {
-        let what = profiles.iter().map(|profile| profile.words.objects).collect::<Vec<_>>().join(", ");
+        let what = profiles(owners).map(|profile| profile.words.objects).collect::<Vec<_>>().join(", ");
         let cause = format!("cannot list {}", Vec::from_iter(unread).join(", "));
         // Few tenants may list every kind, and their namespaces seldom hold such objects.
         if matches!(session.scope(), "" | "kube-system") {

@@ -115,9 +115,11 @@ impl Survey {
 
     async fn of_everything(session: &Session, installation: &Installation) -> anyhow::Result<Self> {
         let (mut survey, owners) = (Self::default(), &installation.policy.owners);
-        let labelled = labelled::objects(session, owners, &mut survey.unknown).await?;
+        let mut labelled = labelled::objects(session, owners, &mut survey.unknown).await?;
         let releases = releases::in_scope(session, None, &labelled, owners, &mut survey.unknown).await?;
         let listed = listed::objects(session, &releases, |_| true, &mut survey.unknown).await;
+        // The rest were only hints at where releases are stored.
+        labelled.retain(|live| labelled::profiles(owners).any(|owner| owner.has_marker_on(live.object.json())));
         survey.inspect(session, listed, labelled, installation).await;
 
         if survey.found_nothing() && !session.all_namespaces {

@@ -25,8 +25,9 @@ pub(super) struct Upgrade<'a> {
     /// The deployed revision, if this is an upgrade from one. Nothing else is ever refused.
     deployed: Option<&'a Release>,
     marked: BTreeMap<&'a ObjectId, &'a Live>,
-    /// Whether the release's namespace is.
+    /// Whether the release's namespace has an unlock.
     is_unlocked: bool,
+    /// Whether the record's `unfreeze` label names this revision.
     is_unfrozen: bool,
 }
 
@@ -154,7 +155,7 @@ fn unclaim(object: &OwnedObject, shape: &Shape, record: &DriftRecord, plan: &Pla
     let adopted =
         record.fields.iter().filter(|entry| !plan.has_drift_at(&entry.path) && entry.path.get(wanted).is_some());
     paths.extend(adopted.map(|entry| entry.path.clone()));
-    // So would a user's claim on a keep that is wider than the chart's own.
+    // A user who widened the chart's own keep has a claim on that annotation.
     for key in Overrides::KEYS {
         if wanted.annotation(key).is_some_and(|declared| object.stored.annotation(key) != Some(declared)) {
             paths.push(Path::of(&["metadata", "annotations", key]));

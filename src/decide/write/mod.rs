@@ -87,7 +87,10 @@ fn excuse(verdict: &mut Verdict, change: &Change, object: &OwnedObject, context:
         finding.severity == Severity::Refuse && matches!(finding.topic, Topic::Edit | Topic::AccidentalEdit { .. })
     };
     let Some(refusal) = verdict.findings.iter_mut().find(is_refused_edit) else { return Ok(()) };
-    for owner in context.policy.owners.iter() {
+    // The object's own owner first, as the others may have to read releases to tell.
+    let own = object.ownership.owner;
+    let others = context.policy.owners.iter().filter(|other| other.profile().name != own.profile().name);
+    for owner in std::iter::once(own).chain(others) {
         if let Some(excuse) = owner.excuse(change, &object.ownership, context.facts)? {
             (refusal.severity, refusal.topic) = (Severity::Warn, Topic::ExcusedEdit { excuse });
             break;

@@ -21,7 +21,7 @@ pub(super) struct Held {
     pub drift: Vec<Entry>,
 }
 
-/// Takes out of `edits` those that would restore a kept field's declared value.
+/// Takes out of `edits` those that would undo a kept field.
 pub(super) fn hold_kept_fields(
     update: &Update,
     object: &OwnedObject,
@@ -39,13 +39,16 @@ pub(super) fn hold_kept_fields(
     let mut known = DriftRecord::default();
     known.note(plan.drift.iter().filter_map(|field| field.entry.clone()).collect());
 
-    let is_like_an_owner = context.policy.owners.iter().any(|owner| owner.writes_like(change));
-    let is_held = |edit: &mut Edit| {
+    let has_the_owners_name = change.client() == Some(object.ownership.profile().field_manager.name(shape.claims()));
+    let is_like_an_owner = (has_the_owners_name && change.names_a_tool())
+        || context.policy.owners.iter().any(|owner| owner.writes_like(change));
+    let undoes_anothers_edit = |edit: &Edit| {
         let restores =
             drift::of_edit(edit, true).is_none() && (edit.declared[0].is_some() || plan.has_drift_at(&edit.path));
-        let may_undo_it = || !is_like_an_owner && is_own_edit(change, edit, known.find(&edit.path), shape.claims());
-        restores && plan.holds(edit) && !may_undo_it()
+        restores && !is_own_edit(change, edit, known.find(&edit.path), shape.claims())
     };
+    // An owner's value need not look declared: a webhook before driftgate may have rewritten its image.
+    let is_held = |edit: &mut Edit| plan.holds(edit) && (is_like_an_owner || undoes_anothers_edit(edit));
     let held: Vec<_> = edits.extract_if(.., is_held).collect();
     if held.is_empty() {
         return None;
@@ -60,7 +63,6 @@ pub(super) fn hold_kept_fields(
     let paths: Vec<_> = held.into_iter().map(|edit| edit.path).collect();
     let rewritten = rewritten(update.new, [(update.old, paths.iter().collect())]);
     // The API server credits the program with the held values. Next time they would pass for its own edit.
-    let has_the_owners_name = change.client() == Some(object.ownership.profile().field_manager.name(shape.claims()));
     let claims_to_return = if has_the_owners_name { Vec::new() } else { paths };
     Some(Held { finding, rewritten, claims_to_return, drift: known.fields })
 }
@@ -79,6 +81,8 @@ fn is_own_edit(change: &Change, edit: &Edit, entry: Option<&Entry>, claims: &Cla
         Some(Entry { source: Source::Person, by, tool, .. }) => {
             by == change.user.username && (tool.as_deref() == client || !its_claims.is_empty())
         }
-        Some(Entry { source: Source::Found, .. }) | None => !its_claims.is_empty(),
+        // An allowed edit is recorded only when an upgrade holds it and takes the claim.
+        Some(Entry { source: Source::Found, by, .. }) => Some(by.as_str()) == client || !its_claims.is_empty(),
+        None => !its_claims.is_empty(),
     }
 }
