@@ -114,6 +114,10 @@ pub struct Live {
     pub object: Doc,
 }
 
+pub fn is_terminating(object: Json) -> bool {
+    object.meta("deletionTimestamp").is_some()
+}
+
 /// One object as its owner's manifest sets it.
 #[derive(Debug)]
 pub struct Declared {

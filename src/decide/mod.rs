@@ -17,7 +17,7 @@ pub use verdict::{Reason, Verdict};
 use crate::{
     facts::{Facts, Lookup, Need},
     field::Json,
-    object::{ObjectId, Target},
+    object::{ObjectId, Target, is_terminating},
     owner::Ownership,
     plan::OwnedObject,
     policy::{self, Policy},
@@ -107,8 +107,4 @@ impl<'a> Context<'a> {
             uid: String::new(),
         }
     }
-}
-
-fn is_terminating(object: Json) -> bool {
-    object.meta("deletionTimestamp").is_some()
 }

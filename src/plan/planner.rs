@@ -7,7 +7,7 @@ use crate::{
     drift::{self, Drift},
     field::{Edit, Json, Match, Path, PathSet, Place, Shape, compare},
     marks::{DriftKind, DriftRecord, Entry, Keep, Overrides, Source},
-    request::Change,
+    request::{Change, User},
 };
 
 pub(super) struct Planner<'a, 's> {
@@ -62,13 +62,14 @@ impl<'s: 'a, 'a> Planner<'a, 's> {
         let recorded: PathSet = record.fields.iter().map(|entry| &entry.path).collect();
         let source = if change.is_by_controller() { Source::Controller } else { Source::Person };
         let tool = if source == Source::Person { change.tool() } else { None };
+        let for_the_whole_request = self.allowance_for_request(change);
         let mut fields = Vec::new();
         for edit in edits {
             let Some(kind) = drift::of_edit(edit, recorded.overlaps(&edit.path)) else { continue };
             let (by, at) = (change.user.username.into(), Some(self.object.now));
             let entry =
                 Entry { path: edit.path.clone(), kind, by, tool: tool.map(Into::into), at, source, moved: None };
-            let allowed = self.allowance(change, &entry);
+            let allowed = for_the_whole_request.or_else(|| self.allowance_for_field(&change.user, &entry));
             fields.push(PlannedField {
                 replaced: edit.before,
                 allowed,
@@ -78,13 +79,16 @@ impl<'s: 'a, 'a> Planner<'a, 's> {
         self.finish(fields, Vec::new(), PathSet::default())
     }
 
-    fn allowance(&self, change: &Change, entry: &Entry) -> Option<Allowance> {
-        let user = &change.user;
+    fn allowance_for_request(&self, change: &Change) -> Option<Allowance> {
         if change.is_preview() {
             Some(Allowance::Preview)
-        } else if self.object.ownership.employs(user.username) {
-            Some(Allowance::OwnAccount)
-        } else if self.object.settings.allows(user.username, &user.groups, Some(&entry.path)) {
+        } else {
+            self.object.ownership.employs(change.user.username).then_some(Allowance::OwnAccount)
+        }
+    }
+
+    fn allowance_for_field(&self, user: &User, entry: &Entry) -> Option<Allowance> {
+        if self.object.settings.allows(user.username, &user.groups, Some(&entry.path)) {
             Some(Allowance::Policy)
         } else if entry.kind == DriftKind::Added && entry.source == Source::Controller {
             Some(Allowance::ControllersAddition)

@@ -4,6 +4,7 @@ use super::{Fate, FateReason, Occasion, OwnedObject, plan};
 use crate::{
     field::{Doc, Json},
     marks::{DriftRecord, Entry, Overrides},
+    object::is_terminating,
     release::ReleaseId,
 };
 
@@ -49,5 +50,5 @@ fn may_be_missing(object: &OwnedObject) -> bool {
 /// It is terminating, or another release has taken it over.
 fn is_leaving(object: &OwnedObject, record: &DriftRecord) -> bool {
     let releases = ReleaseId::claimed(object.stored, record).zip(object.ownership.release());
-    object.stored.meta("deletionTimestamp").is_some() || releases.is_some_and(|(claimed, listing)| claimed != *listing)
+    is_terminating(object.stored) || releases.is_some_and(|(claimed, listing)| claimed != *listing)
 }

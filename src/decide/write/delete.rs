@@ -2,10 +2,11 @@
 
 use super::{edit::severity, excuse};
 use crate::{
-    decide::{Context, Decision, Field, Reason, Subject, Topic, Verdict, is_terminating},
+    decide::{Context, Decision, Field, Reason, Subject, Topic, Verdict},
     facts::Lookup,
     field::Json,
     marks::{DriftRecord, Overrides},
+    object::is_terminating,
     owner::Stored,
     plan::{Allowance, Occasion, plan},
     request::Change,

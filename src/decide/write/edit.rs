@@ -114,6 +114,9 @@ fn replace_entries(record: &mut DriftRecord, edits: &[Edit], entries: &[Entry], 
 /// The warning for a keep that takes the place of another, and leaves out drift that the other held.
 fn no_longer_kept(object: &OwnedObject, overrides: Overrides, shape: &Shape, record: &DriftRecord) -> Option<Finding> {
     let (former, keep) = (Overrides::of(object.stored).keep(object.now)?, overrides.keep(object.now)?);
+    if former == keep {
+        return None;
+    }
     let mut fields = Vec::new();
     for field in plan(object, shape, record, overrides, Occasion::Forecast).drift {
         if former.covers(&field.path) && !keep.covers(&field.path) {

@@ -11,11 +11,12 @@ mod scale;
 pub(super) use delete::judge_delete;
 pub(super) use scale::judge_scale;
 
-use super::{Context, Decision, Finding, Reason, Severity, Topic, Verdict, is_terminating};
+use super::{Context, Decision, Finding, Reason, Severity, Topic, Verdict};
 use crate::{
     facts::{Lookup, Need},
     field::Json,
     marks::DriftRecord,
+    object::is_terminating,
     owner::{OwnersUpdate, Ownership, Stored, Writer},
     plan::OwnedObject,
     policy::Mode,

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::edit::judge_edit;
 use crate::{
-    decide::{Amendment, Context, Decision, Reason, RecordUpdate, Verdict, is_terminating},
+    decide::{Amendment, Context, Decision, Reason, RecordUpdate, Verdict},
     facts::{Need, Parent},
     field::{Doc, Json, restore},
     marks::DriftRecord,
+    object::is_terminating,
     owner::Stored,
     request::{Change, Update},
 };
